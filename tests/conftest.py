@@ -1,0 +1,64 @@
+"""Sets up what every suite shares: hypothesis profiles, brokers as processes, and the rule that CI skips nothing."""
+
+import os
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.effort import WHOLE  # noqa: E402
+from tests.support.processes import BrokerProcess  # noqa: E402
+
+# Seeded, so that a failure replays; with no deadline, so that a busy machine fails nothing.
+settings.register_profile(
+    "quick",
+    max_examples=50,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile("whole", settings.get_profile("quick"), max_examples=1000)
+settings.load_profile("whole" if WHOLE else "quick")
+
+Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--against-kafka", action="store_true", help="run tests/interop on Apache Kafka, to check the tests themselves"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if WHOLE and config.option.timeout is None:
+        config.option.timeout = 1800
+
+
+def _fail_a_skip_in_ci(report: Report) -> Report:
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI must run every test. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.fixture
+def broker_process(tmp_path: Path) -> Iterator[BrokerProcess]:
+    """A running `ottla serve` with default settings. A failed test shows its log."""
+    with BrokerProcess(tmp_path / "broker") as broker:
+        yield broker
+        print(broker.log)

@@ -1,0 +1,1 @@
+"""What the tests share: brokers to run, tools to find, and ways to wait."""
