@@ -1,0 +1,159 @@
+"""The table of broker settings."""
+
+from typing import Annotated
+
+import msgspec
+
+from ottla.broker.settings.facts import DAY_MS, HOUR_MS, INT_MAX, MIB, MINUTE_MS, DefaultFor, Facts, Kind, Support
+from ottla.broker.settings.listeners import Listener
+from ottla.broker.settings.topic import TopicSettings
+
+_TOPIC = TopicSettings()
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """One broker's settings. An attribute's name is Kafka's key, with underscores for dots."""
+
+    broker_id: Annotated[
+        int, Facts(Kind.INT, "This broker's id in its cluster. -1 means the default.", low=0, also=-1, alias="node.id")
+    ] = 1
+    broker_rack: Annotated[str | None, Facts(Kind.STRING, "The rack or zone that clients are told it is in.")] = None
+    log_dirs: Annotated[
+        tuple[str, ...], Facts(Kind.LIST, "The folders that hold the data. Each partition is in one.", alias="log.dir")
+    ] = ("./ottla-data",)
+
+    listeners: Annotated[
+        tuple[Listener, ...],
+        Facts(
+            Kind.LIST,
+            "Where to listen, as `NAME://host:port`. An empty host is every interface; port 0 is any free port.",
+        ),
+    ] = (Listener("PLAINTEXT", "127.0.0.1", 9092),)
+    advertised_listeners: Annotated[
+        tuple[Listener, ...],
+        Facts(Kind.LIST, "The addresses that clients are told to dial, where they differ from `listeners`."),
+    ] = ()
+    inter_broker_listener_name: Annotated[
+        str, Facts(Kind.STRING, "The listener for other brokers. Where none is named `PLAINTEXT`, the first.")
+    ] = "PLAINTEXT"
+    socket_request_max_bytes: Annotated[
+        int, Facts(Kind.INT, "The largest request. A larger one closes its connection.", low=1)
+    ] = 100 * MIB
+    socket_listen_backlog_size: Annotated[
+        int, Facts(Kind.INT, "How many new connections may wait to be accepted.", low=1)
+    ] = 50
+    connections_max_idle_ms: Annotated[
+        int, Facts(Kind.LONG, "A connection that is idle for this long is closed. -1 means never.", low=1, also=-1)
+    ] = 10 * MINUTE_MS
+    max_connections: Annotated[int, Facts(Kind.INT, "The most connections open at one time.", low=0)] = INT_MAX
+    fetch_max_bytes: Annotated[
+        int, Facts(Kind.INT, "The most record bytes in a fetch reply. Its first batch is always whole.", low=1024)
+    ] = 55 * MIB
+    max_decompressed_batch_bytes: Annotated[
+        int, Facts(Kind.INT, "A compressed batch that inflates past this is refused. Ottla's own setting.", low=1)
+    ] = 64 * MIB
+    console_enabled: Annotated[
+        bool,
+        Facts(
+            Kind.BOOLEAN,
+            "Whether the web console starts with the broker. Ottla's own setting.",
+            support=Support.STORED,
+            missing_feature="web console",
+        ),
+    ] = True
+
+    auto_create_topics_enable: Annotated[
+        bool, Facts(Kind.BOOLEAN, "Whether a topic is created when a client first asks for it.")
+    ] = True
+    delete_topic_enable: Annotated[bool, Facts(Kind.BOOLEAN, "Whether clients may delete topics.")] = True
+    num_partitions: Annotated[int, Facts(Kind.INT, "The partitions of a topic created without a count.", low=1)] = 1
+    default_replication_factor: Annotated[
+        int, Facts(Kind.INT, "The replicas of a topic created without a count.", low=1, high=32767)
+    ] = 1
+    log_retention_check_interval_ms: Annotated[
+        int, Facts(Kind.LONG, "How often retention looks for segments to delete.", low=1)
+    ] = 5 * MINUTE_MS
+    log_flush_offset_checkpoint_interval_ms: Annotated[
+        int, Facts(Kind.INT, "How often the point from which crash recovery starts is saved.", low=0)
+    ] = MINUTE_MS
+    producer_id_expiration_ms: Annotated[
+        int, Facts(Kind.INT, "How long a partition remembers an idempotent producer that has stopped writing.", low=1)
+    ] = DAY_MS
+
+    group_initial_rebalance_delay_ms: Annotated[
+        int, Facts(Kind.INT, "How long an empty group waits for more members before its first rebalance.", low=0)
+    ] = 0
+    group_min_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "The shortest session timeout that a member may ask for.", low=0)
+    ] = 6000
+    group_max_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "The longest session timeout that a member may ask for.", low=0)
+    ] = 30 * MINUTE_MS
+    group_max_size: Annotated[int, Facts(Kind.INT, "The most members in a group.", low=1)] = INT_MAX
+    offset_metadata_max_bytes: Annotated[
+        int, Facts(Kind.INT, "The longest metadata that may go with a committed offset.", low=0)
+    ] = 4096
+    offsets_commit_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "How long an offset commit waits for its replicas.", low=1)
+    ] = 5000
+    offsets_topic_num_partitions: Annotated[
+        int, Facts(Kind.INT, "The partitions that `__consumer_offsets` is created with.", low=1)
+    ] = 50
+    offsets_topic_replication_factor: Annotated[
+        int,
+        Facts(Kind.SHORT, "The replicas that `__consumer_offsets` is created with. Fewer brokers give fewer.", low=1),
+    ] = 3
+    offsets_topic_segment_bytes: Annotated[
+        int, Facts(Kind.INT, "The `segment.bytes` that `__consumer_offsets` is created with.", low=MIB)
+    ] = 100 * MIB
+
+    log_cleanup_policy: Annotated[tuple[str, ...], DefaultFor("cleanup.policy")] = _TOPIC.cleanup_policy
+    log_retention_ms: Annotated[int | None, DefaultFor("retention.ms")] = None
+    log_retention_minutes: Annotated[int | None, DefaultFor("retention.ms", MINUTE_MS)] = None
+    log_retention_hours: Annotated[int, DefaultFor("retention.ms", HOUR_MS)] = _TOPIC.retention_ms // HOUR_MS
+    log_retention_bytes: Annotated[int, DefaultFor("retention.bytes")] = _TOPIC.retention_bytes
+    log_segment_bytes: Annotated[int, DefaultFor("segment.bytes")] = _TOPIC.segment_bytes
+    log_roll_ms: Annotated[int | None, DefaultFor("segment.ms")] = None
+    log_roll_hours: Annotated[int, DefaultFor("segment.ms", HOUR_MS)] = _TOPIC.segment_ms // HOUR_MS
+    log_roll_jitter_ms: Annotated[int | None, DefaultFor("segment.jitter.ms")] = None
+    log_roll_jitter_hours: Annotated[int, DefaultFor("segment.jitter.ms", HOUR_MS)] = (
+        _TOPIC.segment_jitter_ms // HOUR_MS
+    )
+    log_index_size_max_bytes: Annotated[int, DefaultFor("segment.index.bytes")] = _TOPIC.segment_index_bytes
+    log_index_interval_bytes: Annotated[int, DefaultFor("index.interval.bytes")] = _TOPIC.index_interval_bytes
+    log_flush_interval_messages: Annotated[int, DefaultFor("flush.messages")] = _TOPIC.flush_messages
+    log_flush_interval_ms: Annotated[int | None, DefaultFor("flush.ms")] = None
+    log_flush_scheduler_interval_ms: Annotated[int, DefaultFor("flush.ms")] = _TOPIC.flush_ms
+    message_max_bytes: Annotated[int, DefaultFor("max.message.bytes")] = _TOPIC.max_message_bytes
+    max_decompressed_message_bytes: Annotated[int, DefaultFor("max.decompressed.message.bytes")] = (
+        _TOPIC.max_decompressed_message_bytes
+    )
+    log_message_timestamp_type: Annotated[str, DefaultFor("message.timestamp.type")] = _TOPIC.message_timestamp_type
+    log_message_timestamp_before_max_ms: Annotated[int, DefaultFor("message.timestamp.before.max.ms")] = (
+        _TOPIC.message_timestamp_before_max_ms
+    )
+    log_message_timestamp_after_max_ms: Annotated[int, DefaultFor("message.timestamp.after.max.ms")] = (
+        _TOPIC.message_timestamp_after_max_ms
+    )
+    compression_type: Annotated[str, DefaultFor("compression.type")] = _TOPIC.compression_type
+    compression_gzip_level: Annotated[int, DefaultFor("compression.gzip.level")] = _TOPIC.compression_gzip_level
+    compression_lz4_level: Annotated[int, DefaultFor("compression.lz4.level")] = _TOPIC.compression_lz4_level
+    compression_zstd_level: Annotated[int, DefaultFor("compression.zstd.level")] = _TOPIC.compression_zstd_level
+    min_insync_replicas: Annotated[int, DefaultFor("min.insync.replicas")] = _TOPIC.min_insync_replicas
+    unclean_leader_election_enable: Annotated[bool, DefaultFor("unclean.leader.election.enable")] = (
+        _TOPIC.unclean_leader_election_enable
+    )
+    log_cleaner_delete_retention_ms: Annotated[int, DefaultFor("delete.retention.ms")] = _TOPIC.delete_retention_ms
+    log_cleaner_min_compaction_lag_ms: Annotated[int, DefaultFor("min.compaction.lag.ms")] = (
+        _TOPIC.min_compaction_lag_ms
+    )
+    log_cleaner_max_compaction_lag_ms: Annotated[int, DefaultFor("max.compaction.lag.ms")] = (
+        _TOPIC.max_compaction_lag_ms
+    )
+    log_cleaner_min_cleanable_ratio: Annotated[float, DefaultFor("min.cleanable.dirty.ratio")] = (
+        _TOPIC.min_cleanable_dirty_ratio
+    )
+    log_segment_delete_delay_ms: Annotated[int, DefaultFor("file.delete.delay.ms")] = _TOPIC.file_delete_delay_ms
+
+    # Not a setting: the keys that the user gave. DescribeConfigs tells those from defaults, even at equal values.
+    given_keys: frozenset[str] = frozenset()

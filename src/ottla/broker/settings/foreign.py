@@ -1,0 +1,98 @@
+"""Apache Kafka's broker keys that are not settings here: which have no effect, and which must stop the start."""
+
+from typing import Final
+
+import msgspec
+
+from ottla.broker.settings.facts import INT_MAX
+
+
+class Ignored(msgspec.Struct, frozen=True):
+    """Keys that share one warning. A name that ends in a dot stands for every key that starts with it."""
+
+    reason: str
+    names: str  # Separated by white space.
+
+    def covers(self, key: str) -> bool:
+        return any(key.startswith(name) if name.endswith(".") else key == name for name in self.names.split())
+
+
+class Protection(msgspec.Struct, frozen=True):
+    """A key that asks for a safeguard, unless it is empty or has a harmless value."""
+
+    key: str
+    safeguard: str
+    harmless: tuple[str, ...] = ()
+
+
+IGNORED: Final = (
+    Ignored(
+        "they tune the threads and buffers of Kafka's JVM",
+        """
+        background.threads delete.records.purgatory.purge.interval.requests fetch.purgatory.purge.interval.requests
+        group.coordinator.append.linger.ms group.coordinator.background.threads
+        group.coordinator.cached.buffer.max.bytes group.coordinator.threads log.cleaner.dedupe.buffer.size
+        log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.threads log.initial.task.delay.ms
+        num.io.threads num.network.threads num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads
+        num.replica.fetchers offsets.load.buffer.size producer.purgatory.purge.interval.requests
+        queued.max.request.bytes queued.max.requests replica.socket.receive.buffer.bytes socket.receive.buffer.bytes
+        socket.send.buffer.bytes transaction.state.log.load.buffer.size
+        """,
+    ),
+    Ignored(
+        "every listener is PLAINTEXT, without encryption, authentication or access control",
+        """
+        allow.everyone.if.no.acl.found connection.failed.authentication.delay.ms connections.max.reauth.ms
+        delegation.token. password.encoder. sasl. security.providers ssl. super.users
+        """,
+    ),
+    Ignored(
+        "Kafka 3.0 dropped them for listeners and advertised.listeners",
+        "advertised.host.name advertised.port host.name port",
+    ),
+    Ignored(
+        "they belong to Kafka features that Ottla does not have",
+        """
+        add.partitions.to.txn. alter.log.dirs. auto.include.jmx.reporter auto.leader.rebalance.enable
+        broker.heartbeat.interval.ms broker.id.generation.enable broker.session.timeout.ms config.providers
+        config.providers. confluent. control.plane.listener.name controlled.shutdown. controller.performance.
+        controller.quorum. controller.quota. controller.socket.timeout.ms cordoned.log.dirs early.start.listeners
+        errors.deadletterqueue. follower.fetch.last.tiered.offset.enable follower.replication.throttled.rate
+        group.consumer. group.coordinator.rebalance.protocols group.share. group.streams.
+        initial.broker.registration.timeout.ms inter.broker.protocol.version internal.metadata. kafka.metrics.
+        leader.imbalance. leader.replication.throttled.rate listener.name. log.cleaner.backoff.ms log.cleaner.enable
+        log.cleaner.io.max.bytes.per.second log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms
+        log.local.retention. log.message.downconversion.enable log.message.format.version
+        log.message.timestamp.difference.max.ms log.preallocate log.remote. max.incremental.fetch.session.cache.slots
+        max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.
+        offsets.commit.required.acks offsets.retention.check.interval.ms offsets.retention.minutes
+        offsets.topic.compression.codec producer.id.expiration.check.interval.ms quota.window. remote. replica.
+        replication.quota. request.timeout.ms reserved.broker.max.id rlmm.config. rsm.config.
+        server.max.startup.time.ms share. socket.connection.setup. telemetry.max.bytes transaction. transactional.
+        unclean.leader.election.interval.ms unstable. zookeeper.
+        """,
+    ),
+)
+
+PROTECTIONS: Final = (
+    Protection("security.inter.broker.protocol", "TLS or SASL", ("PLAINTEXT",)),
+    Protection("security.protocol", "TLS or SASL", ("PLAINTEXT",)),
+    Protection("ssl.client.auth", "client certificates", ("none",)),
+    Protection("authorizer.class.name", "access control"),
+    Protection(
+        "principal.builder.class",
+        "a custom identity for clients",
+        ("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",),
+    ),
+    Protection("create.topic.policy.class.name", "a policy on new topics"),
+    Protection("alter.config.policy.class.name", "a policy on changes to settings"),
+    Protection("max.connections.per.ip", "a connection limit per address", (str(INT_MAX),)),
+    Protection("max.connections.per.ip.overrides", "a connection limit per address"),
+    Protection("max.connection.creation.rate", "a limit on the rate of new connections", (str(INT_MAX),)),
+    Protection("client.quota.callback.class", "client quotas"),
+    Protection("quota.producer.default", "client quotas"),
+    Protection("quota.consumer.default", "client quotas"),
+)
+
+# Each of the above can also be written `listener.name.NAME.KEY`. This one is a protection only in that form.
+LISTENER_LIMIT: Final = Protection("max.connections", "a connection limit per listener", (str(INT_MAX),))
