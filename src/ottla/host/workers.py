@@ -1,0 +1,35 @@
+"""Threads for work that blocks. It must release the GIL: one busy Python thread slows the loop sevenfold."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol, TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Workers(Protocol):
+    async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T: ...
+
+    def close(self) -> None:
+        """Waits for the work that has begun."""
+
+
+class ThreadWorkers:
+    """Each caller awaits its own job, so the queue is no longer than the number of tasks."""
+
+    def __init__(self, threads: int = 8) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="ottla-worker")
+
+    async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        job = asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments)
+        try:
+            return await asyncio.shield(job)
+        except asyncio.CancelledError:
+            # A thread cannot be stopped. The caller's locks must outlast it, and its failure must not go unseen.
+            await job
+            raise
+
+    def close(self) -> None:
+        self._pool.shutdown()

@@ -1,0 +1,1 @@
+"""Kafka's wire and record formats. Nothing here does I/O."""

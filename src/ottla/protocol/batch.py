@@ -1,0 +1,172 @@
+"""The record batch (format 2): the unit that producers send, logs store and consumers fetch."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from fastcrc import crc32
+
+from ottla.protocol.compression import Compression, compress, decompress
+from ottla.protocol.records import Header, build_records, find_record, parse_records
+
+MAGIC = 2
+NO_TIMESTAMP = -1
+NO_PRODUCER_ID = -1
+
+# Bits of `attributes`.
+COMPRESSION_BITS = 0x07
+LOG_APPEND_TIME = 0x08
+TRANSACTIONAL = 0x10
+CONTROL = 0x20
+
+_HEADER = struct.Struct(">qiibIhiqqqhii")
+HEADER_BYTES = _HEADER.size
+# `length` counts what follows the base offset and itself.
+LENGTH_OVERHEAD = 12
+# The CRC covers the attributes and what follows, so a broker sets offset and epoch without touching it.
+_CRC_POSITION, _CRC_START = 17, 21
+_PLACE = struct.Struct(">qii")
+_CRC = struct.Struct(">I")
+_MAX_BODY_BYTES = 2**31 - 1
+
+
+class BatchHeader(msgspec.Struct, gc=False):
+    base_offset: int
+    length: int
+    leader_epoch: int
+    magic: int
+    crc: int
+    attributes: int
+    last_offset_delta: int
+    base_timestamp: int
+    max_timestamp: int
+    producer_id: int
+    producer_epoch: int
+    base_sequence: int
+    record_count: int
+
+    @property
+    def size_bytes(self) -> int:
+        return self.length + LENGTH_OVERHEAD
+
+    @property
+    def last_offset(self) -> int:
+        return self.base_offset + self.last_offset_delta
+
+    @property
+    def is_plausible(self) -> bool:
+        """Whether these bytes can be a stored batch's header at all."""
+        return self.magic == MAGIC and self.length >= HEADER_BYTES - LENGTH_OVERHEAD and self.last_offset_delta >= 0
+
+
+class Record(NamedTuple):
+    key: bytes | None
+    value: bytes | None
+    timestamp: int = NO_TIMESTAMP
+    headers: Sequence[Header] = ()
+    offset: int = -1  # Known only for a record that was read.
+
+
+def read_header(data: bytes | memoryview, position: int = 0) -> BatchHeader:
+    return BatchHeader(*_HEADER.unpack_from(data, position))
+
+
+def has_valid_crc(batch: memoryview, header: BatchHeader) -> bool:
+    return crc32.iscsi(batch[_CRC_START:]) == header.crc
+
+
+def place(batch: memoryview, header: BatchHeader, base_offset: int, leader_epoch: int) -> None:
+    """Gives a batch its place in a log."""
+    header.base_offset = base_offset
+    header.leader_epoch = leader_epoch
+    _PLACE.pack_into(batch, 0, base_offset, header.length, leader_epoch)
+
+
+def seal(batch: memoryview, header: BatchHeader) -> None:
+    """Writes a changed header into its batch, with the length and CRC that the bytes now have."""
+    header.length = len(batch) - LENGTH_OVERHEAD
+    _HEADER.pack_into(batch, 0, *msgspec.structs.astuple(header))
+    header.crc = crc32.iscsi(batch[_CRC_START:])
+    _CRC.pack_into(batch, _CRC_POSITION, header.crc)
+
+
+def with_body(header: BatchHeader, body: memoryview, codec: Compression, level: int | None = None) -> memoryview:
+    """A sealed batch of this header and these uncompressed records."""
+    header.attributes = header.attributes & ~COMPRESSION_BITS | codec
+    batch = memoryview(bytearray(HEADER_BYTES) + compress(codec, body, level))
+    seal(batch, header)
+    return batch
+
+
+def build_batch(
+    records: Sequence[Record],
+    codec: Compression = Compression.NONE,
+    *,
+    producer_id: int = NO_PRODUCER_ID,
+    producer_epoch: int = -1,
+    base_sequence: int = -1,
+) -> memoryview:
+    """A batch of one record or more, at offset zero."""
+    base_timestamp = records[0].timestamp
+    body = build_records([(i, r.timestamp - base_timestamp, r.key, r.value, r.headers) for i, r in enumerate(records)])
+    header = BatchHeader(
+        base_offset=0,
+        length=0,
+        leader_epoch=-1,
+        magic=MAGIC,
+        crc=0,
+        attributes=0,
+        last_offset_delta=len(records) - 1,
+        base_timestamp=base_timestamp,
+        max_timestamp=max(record.timestamp for record in records),
+        producer_id=producer_id,
+        producer_epoch=producer_epoch,
+        base_sequence=base_sequence,
+        record_count=len(records),
+    )
+    return with_body(header, memoryview(body), codec)
+
+
+def split_batches(data: bytes | memoryview) -> Iterator[tuple[BatchHeader, memoryview]]:
+    """The whole batches at the start of `data`. Fetched data may end in a part of one."""
+    view, position = memoryview(data), 0
+    while position + HEADER_BYTES <= len(view):
+        header = read_header(view, position)
+        end = position + header.size_bytes
+        if end > len(view) or not header.is_plausible:
+            return
+        yield header, view[position:end]
+        position = end
+
+
+def body_of(batch: memoryview, header: BatchHeader, max_bytes: int = _MAX_BODY_BYTES) -> memoryview:
+    """The batch's records, uncompressed."""
+    return decompress(header.attributes & COMPRESSION_BITS, batch[HEADER_BYTES:], max_bytes)
+
+
+def read_records(batch: memoryview, header: BatchHeader) -> list[Record]:
+    appended = header.attributes & LOG_APPEND_TIME
+    return [
+        Record(
+            key,
+            value,
+            header.max_timestamp if appended else header.base_timestamp + timestamp_delta,
+            headers,
+            header.base_offset + offset_delta,
+        )
+        for offset_delta, timestamp_delta, key, value, headers in parse_records(
+            body_of(batch, header), header.record_count
+        )
+    ]
+
+
+def find_timestamp(batch: memoryview, header: BatchHeader, timestamp: int, min_offset: int) -> tuple[int, int] | None:
+    """The offset and timestamp of the batch's first record that is at or after both."""
+    if header.attributes & LOG_APPEND_TIME:
+        return (
+            (max(header.base_offset, min_offset), header.max_timestamp) if header.max_timestamp >= timestamp else None
+        )
+    min_delta = min(timestamp - header.base_timestamp, 2**63 - 1)
+    found = find_record(body_of(batch, header), header.record_count, min_offset - header.base_offset, min_delta)
+    return None if found is None else (header.base_offset + found[0], header.base_timestamp + found[1])

@@ -1,0 +1,45 @@
+# C types for records.py.
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+
+@cython.final
+@cython.no_gc
+cdef class Cursor:
+    cdef const unsigned char[::1] body
+    cdef int64_t position, size, end
+    cdef int64_t record_size, timestamp_delta, offset_delta
+    cdef int64_t key_start, key_size, value_start, value_size, headers_start
+
+    @cython.locals(raw=uint64_t, byte=uint64_t, half=int64_t, shift=int)
+    cdef inline int64_t varint(self) except? -2
+
+    @cython.locals(size=int64_t)
+    cdef inline int64_t skip_bytes(self) except -2
+
+    @cython.locals(size=int64_t, headers_left=int64_t)
+    cdef int advance(self) except -1
+
+    cdef object copy(self, int64_t start, int64_t size)
+
+    @cython.locals(size=int64_t)
+    cdef list headers(self)
+
+
+@cython.locals(cursor=Cursor, index=int64_t, lowest=int64_t, highest=int64_t, largest=int64_t, keyless=bint)
+cpdef tuple survey_records(object body, int64_t count)
+
+@cython.locals(cursor=Cursor)
+cpdef list parse_records(object body, int64_t count)
+
+@cython.locals(cursor=Cursor)
+cpdef object find_record(object body, int64_t count, int64_t min_offset_delta, int64_t min_timestamp_delta)
+
+@cython.locals(raw=uint64_t)
+cdef int _put_varint(bytearray out, int64_t value) except -1
+
+cdef int _put_bytes(bytearray out, object value) except -1
+
+@cython.locals(body=bytearray, record=bytearray)
+cpdef bytearray build_records(object records)

@@ -1,0 +1,180 @@
+"""The loops over single records. Cython compiles this file with records.pxd; it also runs as it is.
+
+The bytes are untrusted and the compiled code has no bounds checks, so every read is checked here first. No sum may
+leave 64 bits either, or the two builds would disagree.
+"""
+
+from collections.abc import Sequence
+
+from ottla.protocol.primitives import MalformedMessage
+
+COMPILED = not __file__.endswith(".py")
+
+Header = tuple[bytes, bytes | None]
+# Offset delta, timestamp delta, key, value, headers.
+RawRecord = tuple[int, int, bytes | None, bytes | None, Sequence[Header]]
+
+
+class Cursor:
+    """Steps through the records of an uncompressed batch body, checking each."""
+
+    def __init__(self, body: bytes | memoryview) -> None:
+        self.body = body
+        self.position = 0
+        self.size = len(body)
+        self.end = self.size  # Reads stop here: the end of the current record, once its length is known.
+        self.record_size = 0
+        self.timestamp_delta = 0
+        self.offset_delta = 0
+        self.key_start = 0
+        self.key_size = 0
+        self.value_start = 0
+        self.value_size = 0
+        self.headers_start = 0
+
+    def varint(self) -> int:
+        raw = 0
+        shift = 0
+        while self.position < self.end:
+            byte = self.body[self.position]
+            self.position += 1
+            if shift == 63 and byte > 1:
+                raise MalformedMessage("a varint has more than 64 bits")
+            raw |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                half = raw >> 1
+                return ~half if raw & 1 else half
+            shift += 7
+        raise MalformedMessage("a record is cut short")
+
+    def skip_bytes(self) -> int:
+        """Steps over a length and that many bytes. Returns the length, which is negative for null."""
+        size = self.varint()
+        if size > self.end - self.position or size < -1:
+            raise MalformedMessage("a field runs past the end of its record")
+        if size > 0:
+            self.position += size
+        return size
+
+    def advance(self) -> int:
+        self.end = self.size
+        size = self.varint()
+        if size < 1 or size > self.size - self.position:
+            raise MalformedMessage("a record runs past the end of its batch")
+        self.record_size = size
+        self.end = self.position + size
+        self.position += 1  # The attributes byte is unused.
+        self.timestamp_delta = self.varint()
+        self.offset_delta = self.varint()
+        self.key_size = self.skip_bytes()
+        self.key_start = self.position - self.key_size
+        self.value_size = self.skip_bytes()
+        self.value_start = self.position - self.value_size
+        self.headers_start = self.position
+        headers_left = self.varint()
+        while headers_left > 0:
+            if self.skip_bytes() < 0:
+                raise MalformedMessage("a header has no key")
+            self.skip_bytes()
+            headers_left -= 1
+        if headers_left < 0 or self.position != self.end:
+            raise MalformedMessage("a record's fields do not add up to its length")
+        return 0
+
+    def copy(self, start: int, size: int) -> bytes | None:
+        return None if size < 0 else bytes(self.body[start : start + size])
+
+    def headers(self) -> list[Header]:
+        """The current record's headers."""
+        self.position = self.headers_start
+        headers = []
+        for _ in range(self.varint()):
+            size = self.skip_bytes()
+            key = self.copy(self.position - size, size) or b""
+            size = self.skip_bytes()
+            headers.append((key, self.copy(self.position - size, size)))
+        return headers
+
+
+def survey_records(body: bytes | memoryview, count: int) -> tuple[int, int, bool, int]:
+    """Checks that the body is exactly `count` records, numbered from zero.
+
+    Returns the lowest and highest timestamp delta, whether a record lacks a key, and the largest record's size.
+    """
+    cursor = Cursor(body)
+    lowest = highest = largest = 0
+    keyless = False
+    for index in range(count):
+        cursor.advance()
+        if cursor.offset_delta != index:
+            raise MalformedMessage("the records' offsets are not consecutive")
+        if index == 0 or cursor.timestamp_delta < lowest:
+            lowest = cursor.timestamp_delta
+        if index == 0 or cursor.timestamp_delta > highest:
+            highest = cursor.timestamp_delta
+        if cursor.key_size < 0:
+            keyless = True
+        if cursor.record_size > largest:
+            largest = cursor.record_size
+    if cursor.position != cursor.size:
+        raise MalformedMessage("bytes follow the last record")
+    return lowest, highest, keyless, largest
+
+
+def parse_records(body: bytes | memoryview, count: int) -> list[RawRecord]:
+    cursor = Cursor(body)
+    records: list[RawRecord] = []
+    for _ in range(count):
+        cursor.advance()
+        key = cursor.copy(cursor.key_start, cursor.key_size)
+        value = cursor.copy(cursor.value_start, cursor.value_size)
+        records.append((cursor.offset_delta, cursor.timestamp_delta, key, value, cursor.headers()))
+    return records
+
+
+def find_record(
+    body: bytes | memoryview, count: int, min_offset_delta: int, min_timestamp_delta: int
+) -> tuple[int, int] | None:
+    """The offset and timestamp deltas of the first record that reaches both minimums."""
+    cursor = Cursor(body)
+    for _ in range(count):
+        cursor.advance()
+        if cursor.offset_delta >= min_offset_delta and cursor.timestamp_delta >= min_timestamp_delta:
+            return cursor.offset_delta, cursor.timestamp_delta
+    return None
+
+
+def _put_varint(out: bytearray, value: int) -> int:
+    raw = ~value if value < 0 else value
+    raw = raw << 1 | (value < 0)
+    while raw > 0x7F:
+        out.append(raw & 0x7F | 0x80)
+        raw >>= 7
+    out.append(raw)
+    return 0
+
+
+def _put_bytes(out: bytearray, value: bytes | None) -> int:
+    if value is None:
+        return _put_varint(out, -1)
+    _put_varint(out, len(value))
+    out += value
+    return 0
+
+
+def build_records(records: Sequence[RawRecord]) -> bytearray:
+    """The uncompressed body of a batch."""
+    body = bytearray()
+    for offset_delta, timestamp_delta, key, value, headers in records:
+        record = bytearray(1)
+        _put_varint(record, timestamp_delta)
+        _put_varint(record, offset_delta)
+        _put_bytes(record, key)
+        _put_bytes(record, value)
+        _put_varint(record, len(headers))
+        for header_key, header_value in headers:
+            _put_bytes(record, header_key)
+            _put_bytes(record, header_value)
+        _put_varint(body, len(record))
+        body += record
+    return body

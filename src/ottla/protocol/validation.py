@@ -1,0 +1,153 @@
+"""Decides whether a producer's batch may be stored, and gives it the times and codec that its topic asks for."""
+
+import itertools
+
+import msgspec
+
+from ottla.protocol import batch as batches
+from ottla.protocol.batch import (
+    COMPRESSION_BITS,
+    CONTROL,
+    HEADER_BYTES,
+    LOG_APPEND_TIME,
+    NO_TIMESTAMP,
+    TRANSACTIONAL,
+    BatchHeader,
+)
+from ottla.protocol.compression import Compression, InflatesTooFar, decompress
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.messages.produce import RecordError
+from ottla.protocol.primitives import MalformedMessage
+from ottla.protocol.records import parse_records, survey_records
+
+_MAX_INT64 = 2**63 - 1
+# Naming culprits means building their records, so it is done only for batches of an ordinary size.
+_MAX_RECORDS_EXAMINED = 20_000
+_MAX_CULPRITS_NAMED = 1000
+
+
+class BatchRules(msgspec.Struct, frozen=True):
+    """What one topic demands of the batches written to it."""
+
+    max_batch_bytes: int = 1_048_588
+    max_inflated_bytes: int = 64 << 20
+    max_inflated_record_bytes: int = 2**31 - 1
+    requires_keys: bool = False
+    uses_append_time: bool = False
+    max_age_ms: int = _MAX_INT64
+    max_lead_ms: int = 3_600_000
+    compression: Compression | None = None  # None keeps the producer's.
+    compression_level: int | None = None
+
+
+class InvalidRecords(Refusal):
+    """A refusal that names the records at fault (KIP-467)."""
+
+    def __init__(self, code: ErrorCode, message: str, culprits: list[RecordError]) -> None:
+        super().__init__(code, message)
+        self.culprits = culprits
+
+
+class TooMuchWork(Exception):
+    """Validating this batch takes longer than the caller allowed. Nothing has been changed."""
+
+
+def validate(
+    batch: memoryview, rules: BatchRules, now_ms: int, max_work_bytes: int = _MAX_INT64
+) -> tuple[memoryview, BatchHeader]:
+    """Returns the batch to store, which is the one given, perhaps patched, unless it had to be recompressed.
+
+    Raises a Refusal, or TooMuchWork rather than inflate or compress more than `max_work_bytes`.
+    """
+    header = _checked_header(batch, rules)
+    codec = header.attributes & COMPRESSION_BITS
+    try:
+        body = batch[HEADER_BYTES:]
+        if codec:
+            body = decompress(codec, body, min(rules.max_inflated_bytes, max_work_bytes))
+        lowest, highest, keyless, largest_bytes = survey_records(body, header.record_count)
+    except MalformedMessage as error:
+        raise Refusal(ErrorCode.INVALID_RECORD, f"The batch cannot be read: {error}.") from error
+    except InflatesTooFar as error:
+        if max_work_bytes < rules.max_inflated_bytes:
+            raise TooMuchWork from None
+        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"Too large: {error} (max.decompressed.batch.bytes).") from error
+
+    if codec and largest_bytes > rules.max_inflated_record_bytes:
+        message = f"A record inflates to {largest_bytes} bytes, more than max.decompressed.message.bytes allows."
+        raise Refusal(ErrorCode.INVALID_RECORD, message)
+    if keyless and rules.requires_keys:
+        raise _missing_keys(body, header)
+
+    if rules.uses_append_time:
+        attributes, max_timestamp = header.attributes | LOG_APPEND_TIME, now_ms
+    else:
+        attributes, max_timestamp = header.attributes, max(header.base_timestamp + highest, NO_TIMESTAMP)
+        if max_timestamp - now_ms > rules.max_lead_ms or now_ms - header.base_timestamp - lowest > rules.max_age_ms:
+            _check_timestamps(body, header, rules, now_ms)
+        if attributes & LOG_APPEND_TIME or max_timestamp > _MAX_INT64:
+            raise Refusal(ErrorCode.INVALID_TIMESTAMP, "The batch's timestamps are not ones that a producer may set.")
+
+    recompress = rules.compression is not None and rules.compression != codec
+    if recompress and len(body) > max_work_bytes // 16:  # Compressing is far slower than inflating.
+        raise TooMuchWork
+    # Some producers (Sarama) leave the batch's max timestamp unset.
+    if max_timestamp != header.max_timestamp or attributes != header.attributes:
+        header.attributes, header.max_timestamp = attributes, max_timestamp
+        batches.seal(batch, header)
+    if recompress:
+        assert rules.compression is not None
+        batch = batches.with_body(header, body, rules.compression, rules.compression_level)
+        if len(batch) > rules.max_batch_bytes:
+            raise _too_large(batch, rules)
+    return batch, header
+
+
+def _checked_header(batch: memoryview, rules: BatchRules) -> BatchHeader:
+    if len(batch) < HEADER_BYTES:
+        raise Refusal(ErrorCode.INVALID_RECORD, "Each partition needs one whole record batch of format 2.")
+    header = batches.read_header(batch)
+    if header.magic != batches.MAGIC:
+        raise Refusal(ErrorCode.INVALID_RECORD, f"Record format {header.magic} is not stored; use format 2.")
+    if header.length + batches.LENGTH_OVERHEAD != len(batch):
+        code = ErrorCode.CORRUPT_MESSAGE if header.size_bytes < HEADER_BYTES else ErrorCode.INVALID_RECORD
+        raise Refusal(code, "Each partition needs exactly one whole record batch.")
+    if len(batch) > rules.max_batch_bytes:
+        raise _too_large(batch, rules)
+    if not batches.has_valid_crc(batch, header):
+        raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
+    if header.base_offset != 0:
+        raise Refusal(ErrorCode.INVALID_RECORD, f"The batch's base offset is {header.base_offset}; it must be 0.")
+    if header.record_count < 1 or header.record_count != header.last_offset_delta + 1:
+        raise Refusal(ErrorCode.INVALID_RECORD, "The batch's record count does not match its offsets.")
+    if header.producer_id >= 0 and (header.base_sequence < 0 or header.producer_epoch < 0):
+        raise Refusal(ErrorCode.INVALID_RECORD, "A batch with a producer id needs an epoch and a sequence number.")
+    if header.attributes & (CONTROL | TRANSACTIONAL):
+        if header.attributes & CONTROL:
+            raise Refusal(ErrorCode.INVALID_RECORD, "Only brokers write control batches.")
+        raise Refusal(ErrorCode.INVALID_TXN_STATE, "This broker has no transactions.")
+    return header
+
+
+def _too_large(batch: memoryview, rules: BatchRules) -> Refusal:
+    message = f"The batch has {len(batch)} bytes, and max.message.bytes allows {rules.max_batch_bytes}."
+    return Refusal(ErrorCode.MESSAGE_TOO_LARGE, message)
+
+
+def _missing_keys(body: memoryview, header: BatchHeader) -> InvalidRecords:
+    message = "A compacted topic takes no record without a key."
+    records = parse_records(body, min(header.record_count, _MAX_RECORDS_EXAMINED))
+    culprits = (RecordError(index, message) for index, _, key, _, _ in records if key is None)
+    return InvalidRecords(ErrorCode.INVALID_RECORD, message, list(itertools.islice(culprits, _MAX_CULPRITS_NAMED)))
+
+
+def _check_timestamps(body: memoryview, header: BatchHeader, rules: BatchRules, now_ms: int) -> None:
+    """The closer look, once a batch's extremes are out of range: a record without a timestamp is never at fault."""
+    allowed = range(now_ms - rules.max_age_ms, now_ms + rules.max_lead_ms + 1)
+    message = f"The topic takes timestamps from {allowed[0]} to {allowed[-1]} (message.timestamp.*.max.ms)."
+    records = parse_records(body, min(header.record_count, _MAX_RECORDS_EXAMINED))
+    times = (header.base_timestamp + delta for _, delta, _, _, _ in records)
+    culprits = (RecordError(i, message) for i, time in enumerate(times) if time != NO_TIMESTAMP and time not in allowed)
+    named = list(itertools.islice(culprits, _MAX_CULPRITS_NAMED))
+    if named or len(records) < header.record_count:
+        raise InvalidRecords(ErrorCode.INVALID_TIMESTAMP, message, named)
