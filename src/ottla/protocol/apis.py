@@ -4,20 +4,39 @@ from ottla.protocol.api import API_VERSIONS_KEY, Api
 from ottla.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse
 from ottla.protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsResponse
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, CreateTopicsResponse
+from ottla.protocol.messages.delete_groups import DeleteGroupsRequest, DeleteGroupsResponse
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicsResponse
 from ottla.protocol.messages.describe_cluster import DescribeClusterRequest, DescribeClusterResponse
 from ottla.protocol.messages.describe_configs import DescribeConfigsRequest, DescribeConfigsResponse
+from ottla.protocol.messages.describe_groups import DescribeGroupsRequest, DescribeGroupsResponse
 from ottla.protocol.messages.fetch import FetchRequest, FetchResponse
+from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest, FindCoordinatorResponse
+from ottla.protocol.messages.heartbeat import HeartbeatRequest, HeartbeatResponse
 from ottla.protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
+from ottla.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from ottla.protocol.messages.leave_group import LeaveGroupRequest, LeaveGroupResponse
+from ottla.protocol.messages.list_groups import ListGroupsRequest, ListGroupsResponse
 from ottla.protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataResponse
+from ottla.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
+from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchResponse
 from ottla.protocol.messages.offset_for_leader_epoch import OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse
 from ottla.protocol.messages.produce import ProduceRequest, ProduceResponse
+from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 
 PRODUCE = Api(0, ProduceRequest, ProduceResponse, 3, 13, 9)
 FETCH = Api(1, FetchRequest, FetchResponse, 4, 18, 12)
 LIST_OFFSETS = Api(2, ListOffsetsRequest, ListOffsetsResponse, 1, 11, 6)
 METADATA = Api(3, MetadataRequest, MetadataResponse, 0, 13, 9)
+OFFSET_COMMIT = Api(8, OffsetCommitRequest, OffsetCommitResponse, 2, 10, 8)
+OFFSET_FETCH = Api(9, OffsetFetchRequest, OffsetFetchResponse, 1, 10, 6)
+FIND_COORDINATOR = Api(10, FindCoordinatorRequest, FindCoordinatorResponse, 0, 6, 3)
+JOIN_GROUP = Api(11, JoinGroupRequest, JoinGroupResponse, 0, 9, 6)
+HEARTBEAT = Api(12, HeartbeatRequest, HeartbeatResponse, 0, 4, 4)
+LEAVE_GROUP = Api(13, LeaveGroupRequest, LeaveGroupResponse, 0, 5, 4)
+SYNC_GROUP = Api(14, SyncGroupRequest, SyncGroupResponse, 0, 5, 4)
+DESCRIBE_GROUPS = Api(15, DescribeGroupsRequest, DescribeGroupsResponse, 0, 6, 5)
+LIST_GROUPS = Api(16, ListGroupsRequest, ListGroupsResponse, 0, 5, 3)
 API_VERSIONS = Api(API_VERSIONS_KEY, ApiVersionsRequest, ApiVersionsResponse, 0, 5, 3)
 CREATE_TOPICS = Api(19, CreateTopicsRequest, CreateTopicsResponse, 2, 7, 5)
 DELETE_TOPICS = Api(20, DeleteTopicsRequest, DeleteTopicsResponse, 1, 6, 4)
@@ -25,4 +44,5 @@ INIT_PRODUCER_ID = Api(22, InitProducerIdRequest, InitProducerIdResponse, 0, 5, 
 OFFSET_FOR_LEADER_EPOCH = Api(23, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, 2, 4, 4)
 DESCRIBE_CONFIGS = Api(32, DescribeConfigsRequest, DescribeConfigsResponse, 1, 4, 4)
 CREATE_PARTITIONS = Api(37, CreatePartitionsRequest, CreatePartitionsResponse, 0, 3, 2)
+DELETE_GROUPS = Api(42, DeleteGroupsRequest, DeleteGroupsResponse, 0, 3, 2)
 DESCRIBE_CLUSTER = Api(60, DescribeClusterRequest, DescribeClusterResponse, 0, 2, 0)
