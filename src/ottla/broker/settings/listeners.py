@@ -7,6 +7,7 @@ from typing import Final
 import msgspec
 
 from ottla.broker.settings.entry import Entry, shown
+from ottla.broker.settings.values import check_plain
 
 # Read here and kept nowhere: once the listeners are known, these have nothing more to say.
 QUALIFYING_KEYS: Final = ("controller.listener.names", "listener.security.protocol.map")
@@ -39,12 +40,16 @@ def read_listeners(
 ) -> Listeners:
     """The client listeners, without Kafka's controller listeners. `port` replaces the first one's port."""
     names = entries.get("controller.listener.names")
+    if names:
+        check_plain(names)
     controllers = {name.upper() for name in names.items()} if names else set()
     protocols = _read_protocols(entries.get("listener.security.protocol.map"))
 
     bound = default
     if entry := entries.get("listeners"):
         bound = _read_addresses(entry, controllers)
+        _check_bound(entry, bound, protocols)
+    elif entry := entries.get("listener.security.protocol.map"):
         _check_bound(entry, bound, protocols)
 
     advertised: tuple[Listener, ...] = ()
@@ -79,6 +84,7 @@ def _read_protocols(entry: Entry | None) -> dict[str, str]:
 
 
 def _read_addresses(entry: Entry, controllers: set[str]) -> tuple[Listener, ...]:
+    check_plain(entry)
     listeners: dict[str, Listener] = {}
     for item in entry.items():
         match = re.fullmatch(_ADDRESS, item, re.ASCII)

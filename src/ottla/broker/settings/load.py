@@ -123,8 +123,12 @@ def _read_folders(entry: Entry) -> tuple[str, ...]:
     for folder in folders:
         if re.match(r"[A-Za-z]:", folder):
             raise entry.error("this is a Windows path", "Use a path such as /var/lib/ottla, or /mnt/d/ottla under WSL")
-        if re.search(r"[\0-\x1f\ud800-\udc7f]", folder):
+        if re.search(r"[\0-\x1f]", folder):
             raise entry.error("a backslash has put a control character in the path", "Separate folder names with /")
+        try:
+            os.fsencode(folder)
+        except UnicodeError:
+            raise entry.error("this locale cannot spell the path", "Start Ottla with LC_ALL=C.UTF-8") from None
     if len({os.path.abspath(folder) for folder in folders}) < len(folders):
         raise entry.error("a folder is named twice", "Name each once")
     return folders

@@ -29,6 +29,8 @@ def read_properties(file: Path, warnings: list[str]) -> list[Entry]:
             f"{file}, line {line}: \\u is not followed by four hexadecimal digits. "
             "A backslash starts an escape: write / in a path, or double the backslash."
         ) from None
+    if not entries:
+        warnings.append(f"{file} holds no settings, so the defaults apply.")
     return entries
 
 
