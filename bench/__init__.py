@@ -1,0 +1,1 @@
+"""Measures Ottla beside Apache Kafka on this machine: `make bench`, or `make bench ARGS=--help` for the options."""

@@ -1,0 +1,123 @@
+"""One contender's brokers, however many: starts them, gives out topics, and reads their use of the machine."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, Self, TypeVar
+
+import psutil
+
+from bench.frames import Writer
+from bench.link import BrokerError, Link, check
+from ottla.protocol.apis import CREATE_TOPICS, DELETE_TOPICS, INIT_PRODUCER_ID, METADATA
+from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
+from ottla.protocol.messages.init_producer_id import InitProducerIdRequest
+from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
+from tests.support.processes import ServerProcess
+from tests.support.waiting import wait_until
+
+T = TypeVar("T")
+
+
+class Topic(NamedTuple):
+    """One partition, with a replica on every broker. It starts with one record."""
+
+    name: str
+    leader_port: int
+
+
+class Cluster:
+    """As a context manager it starts the brokers and waits for a first write, and kills them on the way out."""
+
+    def __init__(self, brokers: Sequence[ServerProcess]) -> None:
+        self.brokers = brokers
+        self.start_to_first_write_s = 0.0
+
+    def __enter__(self) -> Self:
+        commands = [broker.prepare() for broker in self.brokers]  # Kafka formats its storage here, off the clock.
+        started = time.perf_counter()
+        try:
+            for broker, command in zip(self.brokers, commands, strict=True):
+                broker.launch(command)
+            self._create_topic()
+        except BaseException:
+            self.__exit__()
+            raise
+        self.start_to_first_write_s = time.perf_counter() - started
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for broker in self.brokers:
+            broker.kill()
+
+    @contextmanager
+    def topic(self) -> Iterator[Topic]:
+        """A new topic. Its files are gone before the next measurement starts, so space stays bounded."""
+        topic = self._create_topic()
+        yield topic
+        with Link(topic.leader_port) as link:
+            check(link.call(DELETE_TOPICS, 4, DeleteTopicsRequest(topic_names=[topic.name])).responses[0].error_code)
+        wait_until(lambda: not self._has_files_of(topic), "a deleted topic's files to go", timeout_s=120)
+
+    def new_producer_id(self) -> int:
+        def ask(link: Link) -> int:
+            reply = link.call(INIT_PRODUCER_ID, 1, InitProducerIdRequest())
+            check(reply.error_code)
+            return reply.producer_id
+
+        return self._retry(self.brokers[0].port, ask)
+
+    def cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self._processes())
+
+    def resident_bytes(self) -> int:
+        return sum(process.memory_info().rss for process in self._processes())
+
+    def _processes(self) -> Iterator[psutil.Process]:
+        for broker in self.brokers:
+            process = psutil.Process(broker.process.pid)
+            yield from (process, *process.children(recursive=True))
+
+    def _has_files_of(self, topic: Topic) -> bool:
+        return any(any(broker.data_dir.glob(f"{topic.name}-*")) for broker in self.brokers)
+
+    def _create_topic(self) -> Topic:
+        name = f"load-{uuid.uuid4().hex[:8]}"
+
+        def create(link: Link) -> None:
+            request = CreateTopicsRequest(topics=[NewTopic(name, 1, len(self.brokers))])
+            check(link.call(CREATE_TOPICS, 4, request).topics[0].error_code)
+
+        def find_leader(link: Link) -> int:
+            request = MetadataRequest(topics=[WantedTopic(name=name)], allow_auto_topic_creation=False)
+            reply = link.call(METADATA, 4, request)
+            check(reply.topics[0].error_code)
+            for broker in reply.brokers:
+                if broker.node_id == reply.topics[0].partitions[0].leader_id:
+                    return broker.port
+            raise BrokerError(ErrorCode.LEADER_NOT_AVAILABLE)
+
+        def write(link: Link) -> None:
+            writer = Writer(link, name, batch_records=1)
+            writer.send()
+            writer.receive()
+
+        self._retry(self.brokers[0].port, create)
+        leader_port = self._retry(self.brokers[0].port, find_leader)
+        self._retry(leader_port, write)
+        return Topic(name, leader_port)
+
+    def _retry(self, port: int, attempt: Callable[[Link], T]) -> T:
+        """For what a broker refuses until it has started, or has heard of a new topic."""
+        deadline = time.monotonic() + 90
+        while time.monotonic() < deadline:
+            with suppress(BrokerError, ConnectionError), Link(port) as link:
+                return attempt(link)
+            for broker in self.brokers:
+                broker.check_running()
+            time.sleep(0.005)
+        with Link(port) as link:
+            return attempt(link)

@@ -1,0 +1,35 @@
+"""The benchmark runs every workload, and judges medians against their targets."""
+
+import sys
+from pathlib import Path
+
+from bench.comparisons import COMPARISONS, Target
+from bench.report import table
+from tests.support.tools import run
+
+
+def cells(text):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines() if line.startswith("|")][2:]
+
+
+def test_a_short_run_gives_every_figure_that_has_a_target_and_leaves_no_files(tmp_path):
+    options = [
+        "--ottla-only",
+        "--comparison=single",
+        "--rounds=1",
+        "--seconds=0.05",
+        "--warm-up=0",
+        f"--folder={tmp_path}",
+    ]
+    output = run(sys.executable, "-m", "bench", *options, cwd=Path(__file__).parents[2]).stdout
+    assert {(workload, unit) for workload, unit, _ in cells(output)} >= COMPARISONS["single"].targets.keys()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_ratio_of_medians_is_held_to_its_target_in_the_right_direction():
+    figures = {"Kafka": [100, 900, 90], "Ottla": [10, 150, 160]}
+    targets = {("write", "MB/s"): Target("at least", 1.3), ("latency", "µs"): Target("at most", 0.7)}
+    assert cells(table(dict.fromkeys(targets, figures), targets)) == [
+        ["write", "MB/s", "100 (90 to 900)", "150 (10 to 160)", "1.5x", "at least 1.3x", "yes"],
+        ["latency", "µs", "100 (90 to 900)", "150 (10 to 160)", "1.5x", "at most 0.7x", "NO"],
+    ]
