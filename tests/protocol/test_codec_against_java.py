@@ -6,12 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from ottla.protocol import apis, codec
+from ottla.protocol import apis, codec, offsets_topic
 from ottla.protocol.api import Api
 from ottla.protocol.schema import Kind, Message, fields_of
 from tests.support.effort import share_or_whole
 from tests.support.java import java_program, require_java
-from tests.support.kafka_messages import INTEGER_BITS, Sampler, api_message, scalar_default, snake_case, version_range
+from tests.support.kafka_messages import (
+    INTEGER_BITS,
+    Sampler,
+    api_message,
+    coordinator_record,
+    scalar_default,
+    snake_case,
+    version_range,
+)
 
 APIS = [api for api in vars(apis).values() if isinstance(api, Api)]
 every_api = pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
@@ -52,12 +60,16 @@ def build(message_type, version, values):
     return message_type(**{name: convert(shapes[name], value) for name, value in values.items()})
 
 
-def check_agreement(ask_java, definition, message_type, version, flexible):
+def samples(ask_java, definition, message_type, version):
+    """Random messages, each with the bytes that Java writes for the same values."""
     target = {"class": definition.java_class, "version": version}
     for number, absence in enumerate(ABSENCES):
         sample = Sampler(definition, version, f"{message_type.__name__} {version} {number}", absence).message()
-        message = build(message_type, version, sample.python)
-        theirs = bytes.fromhex(ask_java({**target, "fields": sample.java}))
+        yield build(message_type, version, sample.python), bytes.fromhex(ask_java({**target, "fields": sample.java}))
+
+
+def check_agreement(ask_java, definition, message_type, version, flexible):
+    for message, theirs in samples(ask_java, definition, message_type, version):
         assert codec.decode(message_type, version, flexible, theirs) == message
         assert codec.encode(message, version, flexible) == theirs
 
@@ -110,3 +122,26 @@ def test_a_field_missing_from_a_request_reads_as_it_does_in_kafka(api):
     definition = api_message(api.request.__name__)
     for version in api.versions:
         assert list(unlike_defaults(definition, definition.spec["fields"], api.request, version)) == []
+
+
+@pytest.mark.parametrize(
+    ("key_type", "value_type"),
+    [
+        (offsets_topic.OffsetCommitKey, offsets_topic.OffsetCommitValue),
+        (offsets_topic.GroupMetadataKey, offsets_topic.GroupMetadataValue),
+    ],
+)
+def test_records_of_the_offsets_topic_mean_the_same_to_both_codecs(ask_java, key_type, value_type):
+    keys, values = coordinator_record(key_type.__name__), coordinator_record(value_type.__name__)
+    key, key_bytes = next(samples(ask_java, keys, key_type, 0))
+    key_bytes = keys.spec["apiKey"].to_bytes(2) + key_bytes
+    assert offsets_topic.encode_record((key, None)) == (key_bytes, None)
+    written_version = int.from_bytes(offsets_topic.encode_record((key, value_type()))[1][:2])
+    assert written_version in values.stable_versions
+
+    for version in values.stable_versions:
+        check_agreement(ask_java, values, value_type, version, values.is_flexible(version))
+        for value, body in samples(ask_java, values, value_type, version):
+            assert offsets_topic.decode_record(key_bytes, version.to_bytes(2) + body) == (key, value)
+            if version == written_version:
+                assert offsets_topic.encode_record((key, value)) == (key_bytes, version.to_bytes(2) + body)
