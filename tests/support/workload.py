@@ -1,0 +1,147 @@
+"""Keeps brokers busy through confluent-kafka, with writes, reads and commits, and records what it is told."""
+
+import itertools
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Self
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient
+
+from tests.support.clients.admin import outcome
+from tests.support.history import Anomaly, Entry, History, Partition, find_anomalies
+from tests.support.waiting import wait_until
+
+# Come back quickly and quietly after each crash.
+EAGER_CLIENT = {"reconnect.backoff.ms": 10, "reconnect.backoff.max.ms": 50, "retry.backoff.ms": 10, "log_level": 0}
+COMMITS_PER_GROUP = 3
+
+
+def value_of(number: int) -> bytes:
+    return b"%d " % number * (20 + number % 200)
+
+
+def entry_of(message: Message) -> Entry:
+    """A record whose value is not the one sent with its key gets a number that was never sent."""
+    number = int(message.key())
+    return Entry(message.offset(), number if message.value() == value_of(number) else -1)
+
+
+class Workload:
+    """Runs while it is open as a context manager. Closing waits for every write to be acknowledged."""
+
+    def __init__(self, address: str, partitions: list[Partition]) -> None:
+        self.history = History()
+        self.failed_writes: list[KafkaError] = []
+        self._settings = {"bootstrap.servers": address, **EAGER_CLIENT}
+        self._partitions = partitions
+        self._stopping = threading.Event()
+        self._threads = ThreadPoolExecutor(3)
+
+    def __enter__(self) -> Self:
+        self._tasks = [self._threads.submit(task) for task in (self._write, self._read, self._commit)]
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
+        self._threads.shutdown()
+        for task in self._tasks:
+            task.result()
+
+    def wait_for_progress(self, writes: int) -> None:
+        """Waits for this many more writes on every partition, and for one more group to commit."""
+        history = self.history
+        goals = {partition: len(history.acknowledged[partition]) + writes for partition in self._partitions}
+        groups = len(history.commits_acknowledged)
+
+        def progressed() -> bool:
+            for task in self._tasks:
+                if task.done():
+                    task.result()
+            written = all(len(history.acknowledged[partition]) >= goal for partition, goal in goals.items())
+            return written and len(history.commits_acknowledged) > groups
+
+        wait_until(progressed, "writes and commits to be acknowledged", interval_s=0.002)
+
+    def anomalies(self) -> list[Anomaly]:
+        """Reads everything back, once the workload is closed."""
+        return find_anomalies(self.history, self._stored_logs(), self._stored_commits())
+
+    def _write(self) -> None:
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if error:
+                self.failed_writes.append(error)
+            else:
+                self.history.acknowledged[message.topic(), message.partition()].append(entry_of(message))
+
+        # Small batches keep several requests in flight, so that a crash falls between an append and its reply.
+        settings = {"enable.idempotence": True, "linger.ms": 1, "batch.num.messages": 25, "on_delivery": delivered}
+        producer = Producer({**self._settings, **settings})
+        for topic, index in itertools.cycle(self._partitions):
+            while len(producer) > 1000 and not self._stopping.is_set():
+                producer.poll(0.01)
+            if self._stopping.is_set():
+                break
+            number = self.history.sent[topic, index]
+            self.history.sent[topic, index] += 1
+            producer.produce(topic, value_of(number), b"%d" % number, index)
+        assert producer.flush(60) == 0, "some writes were never answered"
+
+    def _read(self) -> None:
+        self._read_until(lambda _: self._stopping.is_set(), self.history.read)
+
+    def _commit(self) -> None:
+        """Moves from group to group, since later commits would hide the loss of an earlier one."""
+        # Not through the admin client: librdkafka aborts the process if the coordinator dies during such a call.
+        for number in itertools.count():
+            group = f"group-{number}"
+            with closing(Consumer({**self._settings, "group.id": group, "enable.auto.commit": False})) as consumer:
+                for offset in range(COMMITS_PER_GROUP):
+                    if self._stopping.wait(0.01):
+                        return
+                    self.history.commits_sent[group] = offset
+                    with suppress(KafkaException):  # The outcome is unknown, which the checker allows for.
+                        commit = TopicPartition(*self._partitions[0], offset)
+                        if not consumer.commit(offsets=[commit], asynchronous=False)[0].error:
+                            self.history.commits_acknowledged[group] = offset
+
+    def _stored_logs(self) -> dict[Partition, list[Entry]]:
+        logs: dict[Partition, list[Entry]] = defaultdict(list)
+        self._read_until(lambda ended: len(ended) == len(self._partitions), logs)
+        return logs
+
+    def _stored_commits(self) -> dict[str, int]:
+        admin, commits = AdminClient(self._settings), {}
+        for group in self.history.commits_sent:
+            found = outcome(admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
+            commits[group] = max((each.offset for each in found.topic_partitions), default=-1)
+        return commits
+
+    def _read_until(self, done: Callable[[set[Partition]], bool], into: dict[Partition, list[Entry]]) -> None:
+        """Reads from the start. `done` is given the partitions whose end has been reached."""
+        settings = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True, "check.crcs": True}
+        settings |= {"auto.offset.reset": "error", "fetch.wait.max.ms": 50, "fetch.error.backoff.ms": 10}
+        ended: set[Partition] = set()
+        with closing(Consumer({**self._settings, **settings})) as consumer:
+            consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in self._partitions])
+            while not done(ended):
+                for message in consumer.consume(1000, 0.05):
+                    partition, error = (message.topic(), message.partition()), message.error()
+                    if error is None:
+                        into[partition].append(entry_of(message))
+                    elif error.code() == KafkaError._PARTITION_EOF:
+                        ended.add(partition)
+                    else:
+                        raise KafkaException(error)
