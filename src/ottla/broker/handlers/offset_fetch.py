@@ -1,0 +1,48 @@
+"""OffsetFetch: reads the offsets of one group or, from version 8, of several."""
+
+from collections.abc import Awaitable
+
+from ottla.broker.services import Call, Services
+from ottla.groups.answers import Answer, settle, then
+from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.offset_fetch import (
+    GroupOffsets,
+    OffsetFetchRequest,
+    OffsetFetchResponse,
+    PartitionOffset,
+    TopicOffsets,
+    WantedGroup,
+)
+
+
+def handle(
+    broker: Services, call: Call, request: OffsetFetchRequest
+) -> OffsetFetchResponse | Awaitable[OffsetFetchResponse]:
+    if call.version >= 8:
+        return _fetch_groups(broker, call, request.groups)
+    wanted = WantedGroup(request.group_id, topics=request.topics)
+    answer = broker.groups.fetch_offsets(broker.image, wanted, by_id=False)
+    return then(answer, lambda found: _for_one_group(call, request, found))
+
+
+async def _fetch_groups(broker: Services, call: Call, groups: list[WantedGroup]) -> OffsetFetchResponse:
+    answers: list[Answer[GroupOffsets]] = []
+    seen = set()
+    for wanted in groups:
+        if wanted.group_id in seen:  # Or a small request could ask for a large group's offsets a million times.
+            answers.append(GroupOffsets(wanted.group_id, error_code=ErrorCode.INVALID_REQUEST))
+        else:
+            seen.add(wanted.group_id)
+            answers.append(broker.groups.fetch_offsets(broker.image, wanted, by_id=call.version >= 10))
+    return OffsetFetchResponse(groups=await settle(answers))
+
+
+def _for_one_group(call: Call, request: OffsetFetchRequest, found: GroupOffsets) -> OffsetFetchResponse:
+    if call.version >= 2 or not found.error_code:
+        return OffsetFetchResponse(topics=found.topics, error_code=found.error_code)
+    # Version 1 has no place for the group's error but the partitions.
+    response = OffsetFetchResponse()
+    for topic in request.topics or []:
+        partitions = [PartitionOffset(index, error_code=found.error_code) for index in topic.partition_indexes]
+        response.topics.append(TopicOffsets(topic.name, partitions=partitions))
+    return response

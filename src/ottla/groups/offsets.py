@@ -1,0 +1,123 @@
+"""The rules for committed offsets: storing them, reading them, and dropping those of deleted topics."""
+
+from ottla.groups.classic.membership import admit_commit
+from ottla.groups.effects import Effects, Moment
+from ottla.groups.state import ShardState
+from ottla.metadata.image import ClusterImage, TopicImage
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitResponse,
+    PartitionCommitResult,
+    TopicCommitResult,
+)
+from ottla.protocol.messages.offset_fetch import GroupOffsets, PartitionOffset, TopicOffsets, WantedGroup, WantedOffsets
+from ottla.protocol.offsets_topic import OffsetCommitKey, OffsetCommitValue, is_storable
+from ottla.protocol.schema import NO_UUID
+
+
+def commit(
+    state: ShardState, now: Moment, image: ClusterImage, request: OffsetCommitRequest, by_id: bool
+) -> tuple[OffsetCommitResponse, Effects]:
+    """`by_id` says whether the request names topics by their ids."""
+    group_id = request.group_id
+    group = state.groups.get(group_id)
+    if group is not None:
+        admit_commit(group, now, request)
+    elif request.generation_id_or_member_epoch >= 0:
+        raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND, "there is no such group")
+
+    results, effects = [], Effects()
+    for given in request.topics:
+        topic = image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
+        partitions = []
+        for partition in given.partitions:
+            index, metadata = partition.partition_index, partition.committed_metadata or ""
+            if topic is None or not 0 <= index < len(topic.partitions):
+                error = _not_found(topic, by_id)
+            elif metadata and (len(metadata) > state.config.offset_metadata_max_bytes or not is_storable(metadata)):
+                error = ErrorCode.OFFSET_METADATA_TOO_LARGE
+            else:
+                error = ErrorCode.NONE
+                offset, epoch = partition.committed_offset, partition.committed_leader_epoch
+                value = OffsetCommitValue(offset, epoch, metadata, now.timestamp_ms, topic_id=topic.topic_id)
+                effects.records.append((OffsetCommitKey(group_id, topic.name, index), value))
+            partitions.append(PartitionCommitResult(index, error))
+        results.append(TopicCommitResult(given.name, given.topic_id, partitions))
+    return OffsetCommitResponse(topics=results), effects
+
+
+def failed_commit(
+    image: ClusterImage, request: OffsetCommitRequest, by_id: bool, error: ErrorCode
+) -> OffsetCommitResponse:
+    """The group's error for each partition that exists."""
+    if error is ErrorCode.MESSAGE_TOO_LARGE:
+        error = ErrorCode.INVALID_COMMIT_OFFSET_SIZE
+    results = []
+    for given in request.topics:
+        topic = image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
+        existing = range(0 if topic is None else len(topic.partitions))
+        partitions = [
+            PartitionCommitResult(index, error if index in existing else _not_found(topic, by_id))
+            for index in (partition.partition_index for partition in given.partitions)
+        ]
+        results.append(TopicCommitResult(given.name, given.topic_id, partitions))
+    return OffsetCommitResponse(topics=results)
+
+
+def _not_found(topic: TopicImage | None, by_id: bool) -> ErrorCode:
+    return ErrorCode.UNKNOWN_TOPIC_ID if topic is None and by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+
+
+def fetch(state: ShardState, image: ClusterImage, wanted: WantedGroup, by_id: bool) -> GroupOffsets:
+    stored = state.offsets.get(wanted.group_id, {})
+    if wanted.topics is None:
+        every = (_all_of(image.topics[name], offsets) for name, offsets in stored.items() if name in image.topics)
+        return GroupOffsets(wanted.group_id, [topic for topic in every if topic.partitions])
+
+    results = []
+    for asked in _without_repeats(wanted.topics):
+        topic = image.topics_by_id.get(asked.topic_id) if by_id else image.topics.get(asked.name)
+        if topic is None:
+            error = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.NONE
+            partitions = [PartitionOffset(index, error_code=error) for index in asked.partition_indexes]
+        else:
+            offsets = stored.get(topic.name, {})
+            partitions = [_offset(topic, index, offsets.get(index)) for index in asked.partition_indexes]
+        results.append(TopicOffsets(asked.name, asked.topic_id, partitions))
+    return GroupOffsets(wanted.group_id, results)
+
+
+def _without_repeats(topics: list[WantedOffsets]) -> list[WantedOffsets]:
+    """Four bytes of a request can ask for kilobytes of metadata, so each partition is answered once."""
+    indexes: dict[tuple[str, bytes], dict[int, None]] = {}
+    for topic in topics:
+        indexes.setdefault((topic.name, topic.topic_id), {}).update(dict.fromkeys(topic.partition_indexes))
+    return [WantedOffsets(name, topic_id, list(distinct)) for (name, topic_id), distinct in indexes.items()]
+
+
+def _all_of(topic: TopicImage, offsets: dict[int, OffsetCommitValue]) -> TopicOffsets:
+    partitions = [_offset(topic, index, value) for index, value in offsets.items() if _is_of(topic, value)]
+    return TopicOffsets(topic.name, topic.topic_id, partitions)
+
+
+def _offset(topic: TopicImage, index: int, value: OffsetCommitValue | None) -> PartitionOffset:
+    if value is None or not _is_of(topic, value):
+        return PartitionOffset(index)
+    return PartitionOffset(index, value.offset, value.leader_epoch, value.metadata)
+
+
+def _is_of(topic: TopicImage | None, value: OffsetCommitValue) -> bool:
+    """False for an offset into a deleted topic, even if its name is in use again. Old records have no topic id."""
+    return topic is not None and value.topic_id in (topic.topic_id, NO_UUID)
+
+
+def drop_deleted_topics(state: ShardState, image: ClusterImage, group_id: str) -> Effects:
+    """Reads already pass over these offsets, so nothing waits for the tombstones."""
+    effects = Effects()
+    for name, offsets in state.offsets.get(group_id, {}).items():
+        topic = image.topics.get(name)
+        for index, value in offsets.items():
+            if not _is_of(topic, value):
+                effects.records.append((OffsetCommitKey(group_id, name, index), None))
+    return effects

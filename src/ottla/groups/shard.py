@@ -1,0 +1,194 @@
+"""The shell around the rules for one partition of __consumer_offsets: it appends, replays, replies and keeps time.
+
+The state is that at the end of the log, and no reply that was worked out from it leaves before the high watermark
+gets there. So a read shows only what is committed. A refused append is never replayed, so it leaves nothing to undo.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+from ottla.errors import OttlaError
+from ottla.groups.answers import Answer
+from ottla.groups.classic import upkeep
+from ottla.groups.classic.group import NEVER
+from ottla.groups.config import GroupConfig
+from ottla.groups.effects import Effects, Moment, Reply
+from ottla.groups.journal import Journal, outcome
+from ottla.groups.offsets import drop_deleted_topics
+from ottla.groups.state import ShardState
+from ottla.host.clock import Clock, Pacer, Timer
+from ottla.host.tasks import Tasks
+from ottla.metadata.image import ClusterImage
+from ottla.metadata.names import OFFSETS_TOPIC
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, decode_record
+from ottla.replication.partition import Partition
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+LOAD_RETRY_MS = 5000
+
+
+class Shard:
+    """Lasts for one leader epoch of its partition."""
+
+    def __init__(
+        self, clock: Clock, tasks: Tasks, config: GroupConfig, partition: Partition, image: ClusterImage
+    ) -> None:
+        self._clock, self._tasks, self._image = clock, tasks, image
+        self._partition, self._leader_epoch = partition, partition.leader_epoch
+        self._journal = Journal(partition, config.commit_timeout_ms)
+        self._timers: dict[str, tuple[float, Timer]] = {}
+        self._chore: asyncio.Task[None] | None = None  # The load, or a sweep of deleted topics' offsets.
+        self.state = ShardState(config)
+        self.status = ErrorCode.NONE  # What a request is refused with, if anything.
+        if not self._journal.is_empty:
+            self.status = ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+            self._chore = tasks.spawn(self._load())
+
+    def is_for(self, partition: Partition | None) -> bool:
+        return partition is self._partition and self._partition.leader_epoch == self._leader_epoch
+
+    def follow(self, image: ClusterImage, has_lost_topics: bool) -> None:
+        self._image = image
+        if has_lost_topics and self.status is ErrorCode.NONE and self.state.offsets:
+            self._cancel_chore()
+            self._chore = self._tasks.spawn(self._sweep())
+
+    def close(self) -> None:
+        self.status = ErrorCode.NOT_COORDINATOR
+        self._cancel_chore()
+        for _, timer in self._timers.values():
+            timer.cancel()
+        self._timers.clear()
+        _send(upkeep.give_up(self.state).replies)
+
+    def now(self) -> Moment:
+        return Moment(self._clock.monotonic_ms(), self._clock.now_ms())
+
+    def carry_out(self, group_id: str, effects: Effects, now: Moment) -> ErrorCode:
+        """Returns the error with which the log refused the records, or NONE."""
+        error = ErrorCode.NONE
+        try:
+            if effects.records:
+                self._write(effects.records, now)
+        except Refusal as refusal:
+            error = refusal.code
+            _send(effects.replies, error)
+            if isinstance(effects.records[0][1], GroupMetadataValue):
+                logger.warning("cannot store group %r in %s: %s", group_id, OFFSETS_TOPIC, refusal)
+                self.carry_out(group_id, upkeep.write_refused(self.state, now, group_id), now)
+        else:
+            if effects.replies:
+                self._send_once_committed(effects.replies)
+        self._set_timer(group_id, now)
+        return error
+
+    def once_committed(self, result: T, failed: Callable[[ErrorCode], T]) -> Answer[T]:
+        """Holds back a result until the state that it came from can no longer be lost."""
+        if self._journal.is_committed:
+            return result
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        def finish(error: ErrorCode) -> None:
+            if not answer.done():  # Its connection may have closed.
+                answer.set_result(failed(error) if error else result)
+
+        self._after_commit(finish)
+        return answer
+
+    def _send_once_committed(self, replies: list[Reply]) -> None:
+        if self._journal.is_committed:
+            _send(replies)
+        else:
+            self._after_commit(lambda error: _send(replies, error))
+
+    def _after_commit(self, callback: Callable[[ErrorCode], object]) -> None:
+        committed = self._journal.when_committed()
+        guarded = self._tasks.guarded(lambda: callback(outcome(committed)))
+        committed.add_done_callback(lambda _: guarded())
+
+    def _write(self, records: list[GroupRecord], now: Moment) -> None:
+        try:
+            self._journal.append(records, now.timestamp_ms)
+        except Refusal as refusal:
+            # Each tombstone is valid alone, and a group may have more offsets than one batch can delete.
+            is_divisible = len(records) > 1 and all(value is None for _, value in records)
+            if refusal.code is not ErrorCode.MESSAGE_TOO_LARGE or not is_divisible:
+                raise
+            self._write(records[: len(records) // 2], now)
+            self._write(records[len(records) // 2 :], now)
+        else:
+            for record in records:
+                self.state.replay(record, now)
+
+    def _set_timer(self, group_id: str, now: Moment) -> None:
+        group = self.state.groups.get(group_id)
+        wake_at_ms = NEVER if group is None else group.wake_at_ms
+        set_for_ms, timer = self._timers.get(group_id, (NEVER, None))
+        if wake_at_ms == set_for_ms:
+            return
+        if timer is not None:
+            timer.cancel()
+            del self._timers[group_id]
+        if wake_at_ms != NEVER:
+            # A loop may round a delay down. Waking early does nothing, and must not spin.
+            delay_ms = max(math.ceil(wake_at_ms - now.monotonic_ms), 1)
+            timer = self._clock.call_later(delay_ms, self._tasks.guarded(lambda: self._wake(group_id)))
+            self._timers[group_id] = wake_at_ms, timer
+
+    def _wake(self, group_id: str) -> None:
+        del self._timers[group_id]
+        now = self.now()
+        self.carry_out(group_id, upkeep.expire(self.state, now, group_id), now)
+
+    async def _load(self) -> None:
+        pacer = Pacer(self._clock)
+        while True:
+            try:
+                self.state = await self._replay_log(pacer)
+                break
+            except OttlaError as error:
+                logger.error("cannot load %s-%d, and will try again: %s", OFFSETS_TOPIC, self._partition.index, error)
+                self.status = ErrorCode.COORDINATOR_NOT_AVAILABLE
+                await self._clock.sleep(LOAD_RETRY_MS)
+        self.status = ErrorCode.NONE
+        for group_id in [group.group_id for group in self.state.groups.values() if group.members]:
+            now = self.now()
+            self.carry_out(group_id, upkeep.take_over(self.state, now, group_id), now)
+        await self._sweep()
+
+    async def _replay_log(self, pacer: Pacer) -> ShardState:
+        # The wait comes first, so that it takes nothing from the sessions that replay starts.
+        while not self._journal.is_committed:
+            error = await self._journal.when_committed()
+            if error not in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT):
+                raise Refusal(error, f"the wait for its replicas ended with {error.name}")
+        state = ShardState(self.state.config)
+        for key, value in (await self._journal.read_latest(pacer)).items():
+            if (record := decode_record(key, value)) is not None:
+                state.replay(record, self.now())
+            await pacer.breathe()
+        return state
+
+    async def _sweep(self) -> None:
+        """Tombstones that the log refuses are left to the next sweep."""
+        pacer = Pacer(self._clock)
+        for group_id in list(self.state.offsets):
+            self.carry_out(group_id, drop_deleted_topics(self.state, self._image, group_id), self.now())
+            await pacer.breathe()
+
+    def _cancel_chore(self) -> None:
+        if self._chore is not None:
+            self._chore.cancel()
+
+
+def _send(replies: list[Reply], error: ErrorCode = ErrorCode.NONE) -> None:
+    for waiter, response in replies:
+        if not waiter.done():
+            waiter.set_result(type(response)(error_code=error) if error else response)

@@ -1,0 +1,111 @@
+"""The records of __consumer_offsets, in Kafka's formats, and which partition holds a group's.
+
+A key starts with an int16 that says what it names, and a value with an int16 version. A null value deletes the key.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import Annotated, Any
+
+from ottla.protocol import codec
+from ottla.protocol.primitives import MalformedMessage
+from ottla.protocol.schema import NO_UUID, Int32, Int64, Message, Uuid, since, tag, until
+
+
+class OffsetCommitKey(Message):
+    group: str = ""
+    topic: str = ""
+    partition: Int32 = 0
+
+
+class OffsetCommitValue(Message):
+    offset: Int64 = 0
+    leader_epoch: Annotated[Int32, since(3)] = -1
+    metadata: str = ""
+    commit_timestamp: Int64 = 0
+    expire_timestamp: Annotated[Int64, since(1), until(1)] = -1
+    topic_id: Annotated[Uuid, since(4), tag(0)] = NO_UUID
+
+
+class GroupMetadataKey(Message):
+    group: str = ""
+
+
+class MemberMetadata(Message):
+    member_id: str = ""
+    group_instance_id: Annotated[str | None, since(3)] = None
+    client_id: str = ""
+    client_host: str = ""
+    rebalance_timeout: Annotated[Int32, since(1)] = -1
+    session_timeout: Int32 = 0
+    subscription: bytes = b""
+    assignment: bytes = b""
+
+
+class GroupMetadataValue(Message):
+    protocol_type: str = ""
+    generation: Int32 = 0
+    protocol: str | None = None
+    leader: str | None = None
+    current_state_timestamp: Annotated[Int64, since(2)] = -1
+    members: list[MemberMetadata] = []
+
+
+GroupRecord = tuple[OffsetCommitKey, OffsetCommitValue | None] | tuple[GroupMetadataKey, GroupMetadataValue | None]
+
+_INT16 = struct.Struct(">h")
+_MAX_STRING_BYTES = 0x7FFF
+# Later versions of a value only add tagged fields, so they read as this one does (KIP-915).
+_FLEXIBLE_VERSION = 4
+# By the number that starts a key. Offsets were once written under 0, in the same layout.
+_READ: dict[int, tuple[type[Message], type[Message]]] = {
+    0: (OffsetCommitKey, OffsetCommitValue),
+    1: (OffsetCommitKey, OffsetCommitValue),
+    2: (GroupMetadataKey, GroupMetadataValue),
+}
+# The number that starts a key, and the version of its value.
+_WRITTEN: dict[type[Message], tuple[int, int]] = {OffsetCommitKey: (1, 4), GroupMetadataKey: (2, 3)}
+
+
+def partition_for(group_id: str, partition_count: int) -> int:
+    """Kafka's choice: the magnitude of Java's string hash, which runs over UTF-16 units."""
+    units = group_id.encode() if group_id.isascii() else memoryview(group_id.encode("utf-16")).cast("H")[1:]
+    code = 0
+    for unit in units:
+        code = (code * 31 + unit) & 0xFFFFFFFF
+    # The least int32 has no magnitude in Java, and Kafka takes it as zero.
+    return min(code, 2**32 - code) % 2**31 % partition_count
+
+
+def is_storable(text: str) -> bool:
+    """Whether a string fits a record. One from a request may not: each byte that was not UTF-8 has become three."""
+    return len(text) <= _MAX_STRING_BYTES // 4 or len(text.encode()) <= _MAX_STRING_BYTES
+
+
+def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:
+    key, value = record
+    number, version = _WRITTEN[type(key)]
+    key_bytes = _INT16.pack(number) + codec.encode(key, 0, False)
+    if value is None:
+        return key_bytes, None
+    return key_bytes, _INT16.pack(version) + codec.encode(value, version, version >= _FLEXIBLE_VERSION)
+
+
+def decode_record(key: bytes, value: bytes | None) -> GroupRecord | None:
+    """None for a kind of record that is not declared here."""
+    types = _READ.get(_leading_number(key))
+    if types is None:
+        return None
+    decoded_key: Any = codec.decode(types[0], 0, False, key, _INT16.size)
+    if value is None:
+        return decoded_key, None
+    version = min(_leading_number(value), _FLEXIBLE_VERSION)
+    decoded_value: Any = codec.decode(types[1], version, version == _FLEXIBLE_VERSION, value, _INT16.size)
+    return decoded_key, decoded_value
+
+
+def _leading_number(data: bytes) -> int:
+    if len(data) < _INT16.size or data[0] & 0x80:
+        raise MalformedMessage("a key or value of __consumer_offsets does not start with a version")
+    return int.from_bytes(data[: _INT16.size])
