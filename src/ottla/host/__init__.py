@@ -5,9 +5,9 @@ test, and be replayed from a seed.
 """
 
 from ottla.host.clock import Clock, Timer
-from ottla.host.disk import Disk, File, Lock
+from ottla.host.disk import Disk, File, FileRegion, Lock
 from ottla.host.host import Host, system_host
 from ottla.host.network import Network
 from ottla.host.workers import Workers
 
-__all__ = ["Clock", "Disk", "File", "Host", "Lock", "Network", "Timer", "Workers", "system_host"]
+__all__ = ["Clock", "Disk", "File", "FileRegion", "Host", "Lock", "Network", "Timer", "Workers", "system_host"]

@@ -27,10 +27,10 @@ class Clock:
         return self._loop.call_later(delay_ms / 1000, callback)
 
     async def sleep(self, delay_ms: float) -> None:
-        woken: asyncio.Future[None] = self._loop.create_future()
-        timer = self.call_later(delay_ms, lambda: woken.done() or woken.set_result(None))
+        woken = asyncio.Event()
+        timer = self.call_later(delay_ms, woken.set)
         try:
-            await woken
+            await woken.wait()
         finally:
             timer.cancel()
 

@@ -30,6 +30,20 @@ class File(Protocol):
         """Returns once the content would survive a power cut. The file's name needs `Disk.sync_folder`."""
 
 
+class FileRegion:
+    """A stretch of a file that stands in for its bytes."""
+
+    __slots__ = ("file", "position", "size")
+
+    def __init__(self, file: File, position: int, size: int) -> None:
+        self.file = file
+        self.position = position
+        self.size = size
+
+    def __len__(self) -> int:
+        return self.size
+
+
 class Lock(Protocol):
     def release(self) -> None: ...
 

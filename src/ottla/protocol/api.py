@@ -42,6 +42,12 @@ class Api(msgspec.Struct, Generic[Request, Response], frozen=True):
         """A client reads the ApiVersions header before it knows any version, so that header never changed."""
         return self.is_flexible(version) and self.key != API_VERSIONS_KEY
 
+    def request_reader(self, version: int) -> codec.Reader:
+        return codec.reader(self.request, version, self.is_flexible(version))
+
+    def response_writer(self, version: int) -> codec.Writer:
+        return codec.writer(self.response, version, self.is_flexible(version))
+
     def frame_request(self, request: Request, version: int, correlation_id: int, client_id: str) -> bytes:
         """A request as it is sent, length prefix included."""
         name, flexible = client_id.encode(), self.is_flexible(version)

@@ -68,7 +68,7 @@ class Record(NamedTuple):
     offset: int = -1  # Known only for a record that was read.
 
 
-def read_header(data: bytes | memoryview, position: int = 0) -> BatchHeader:
+def read_header(data: bytes | bytearray | memoryview, position: int = 0) -> BatchHeader:
     return BatchHeader(*_HEADER.unpack_from(data, position))
 
 
@@ -128,7 +128,7 @@ def build_batch(
     return with_body(header, memoryview(body), codec)
 
 
-def split_batches(data: bytes | memoryview) -> Iterator[tuple[BatchHeader, memoryview]]:
+def split_batches(data: bytes | bytearray | memoryview) -> Iterator[tuple[BatchHeader, memoryview]]:
     """The whole batches at the start of `data`. Fetched data may end in a part of one."""
     view, position = memoryview(data), 0
     while position + HEADER_BYTES <= len(view):

@@ -12,6 +12,10 @@ from ottla.protocol.schema import (
     since,
 )
 
+# Values of `resource_type`.
+TOPIC = 2
+BROKER = 4
+
 
 class ConfigResource(Message):
     resource_type: Int8 = 0

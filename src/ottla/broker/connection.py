@@ -1,0 +1,210 @@
+"""One client's connection: requests in, replies out in the same order, and a bound on what waits in between.
+
+A request is served only when those before it have been answered, so it sees their effects. The exception is a
+produce behind produces that have appended and only await acknowledgement: it appends at once.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Coroutine
+from typing import Any, NamedTuple, cast
+
+from ottla.broker.dispatch import Exchange, exchange_for
+from ottla.broker.services import Call, HangUp, Services
+from ottla.net.frames import FrameBuffer
+from ottla.net.outbox import Outbox
+from ottla.protocol.api import REQUEST_HEADER
+from ottla.protocol.apis import PRODUCE
+from ottla.protocol.codec import READ_ERRORS
+from ottla.protocol.primitives import MalformedMessage, read_tags
+from ottla.protocol.schema import Message
+from ottla.storage.errors import DiskFailure
+
+logger = logging.getLogger(__name__)
+
+MAX_PARKED_REPLIES = 256
+# A connection that is held up goes on reading this much, so that it notices when the client leaves.
+MAX_UNSERVED_BYTES = 64 * 1024
+_PRODUCE_KEY = PRODUCE.key.to_bytes(2)
+
+
+class _Parked(NamedTuple):
+    exchange: Exchange
+    correlation_id: int
+    response: asyncio.Future[Any]
+
+
+class Connection(asyncio.BufferedProtocol):
+    _transport: asyncio.Transport
+    _outbox: Outbox
+
+    def __init__(self, services: Services, listener: str, open_connections: dict["Connection", None]) -> None:
+        self._services = services
+        self._listener = listener
+        self._open_connections = open_connections
+        self._client_host = self._dialled_host = ""
+        self._frames = FrameBuffer(services.settings.socket_request_max_bytes)
+        self._parked: deque[_Parked] = deque()
+        self._may_pipeline = False  # Everything parked is a produce that has appended.
+        self._is_reading = True
+        self._client_is_done = False
+        self._is_closed = False
+        self.was_active = True  # Cleared by the idle sweep.
+        self.idle_since_ms = 0.0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._outbox = Outbox(self._transport, self._services.host.network)
+        self._client_host, self._dialled_host = (
+            (transport.get_extra_info(end) or ("",))[0].removeprefix("::ffff:") for end in ("peername", "sockname")
+        )
+        if len(self._open_connections) >= self._services.settings.max_connections:
+            logger.warning("refusing a connection from %s: max.connections is reached", self._client_host)
+            self.abort()
+        else:
+            self._open_connections[self] = None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._open_connections.pop(self, None)
+        self._drop_parked()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._frames.space()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._frames.filled(nbytes)
+        self._proceed()
+
+    def eof_received(self) -> bool:
+        """Requests that have arrived are still served: an acks=0 producer may send and leave."""
+        self._client_is_done = True
+        self._proceed()
+        return True
+
+    def pause_writing(self) -> None:
+        self._outbox.is_full = True
+
+    def resume_writing(self) -> None:
+        self._outbox.is_full = False
+        asyncio.get_running_loop().call_soon(self._proceed)  # The transport may be calling from inside a write.
+
+    def shrink(self) -> None:
+        self._frames.shrink()
+
+    def abort(self) -> None:
+        self._drop_parked()
+        self._transport.abort()
+
+    def _drop_parked(self) -> None:
+        self._is_closed = True
+        while self._parked:
+            response = self._parked.popleft().response
+            if not isinstance(response, asyncio.Task):  # A task may be halfway through a change, so it runs on.
+                response.cancel()
+
+    def _proceed(self, _: object = None) -> None:
+        """Does all that can be done now. Every event comes through here."""
+        if self._is_closed:
+            return
+        self.was_active = True
+        try:
+            if self._parked or not self._outbox.is_empty:
+                self._send_finished()
+            self._serve_arrived()
+        except (MalformedMessage, HangUp, OSError) as error:
+            logger.info("closing the connection from %s: %s", self._client_host, error)
+            self._close()
+        except (DiskFailure, AssertionError) as error:
+            self._services.tasks.fail(error)
+            self.abort()
+        except Exception:
+            logger.exception("closing the connection from %s after a fault in the broker", self._client_host)
+            self.abort()
+
+    def _close(self) -> None:
+        """Replies that are ready still go out."""
+        self._drop_parked()
+        with contextlib.suppress(OSError):
+            self._outbox.flush()
+        self._transport.close()
+
+    def _send_finished(self) -> None:
+        parked = self._parked
+        while parked and parked[0].response.done():
+            exchange, correlation_id, response = parked.popleft()
+            if response.cancelled():
+                raise HangUp("the broker is stopping")
+            result = response.result()
+            if isinstance(result, Exception):
+                raise result
+            self._send(exchange, correlation_id, result)
+        if self._outbox.has_files:
+            self._outbox.flush()
+
+    def _serve_arrived(self) -> None:
+        frames, outbox, parked = self._frames, self._outbox, self._parked
+        while (frame := frames.peek()) is not None:
+            if outbox.is_full or self._transport.is_closing():
+                break
+            if parked and not (self._may_pipeline and frame[:2] == _PRODUCE_KEY and len(parked) < MAX_PARKED_REPLIES):
+                break
+            frames.consume(frame)
+            self._serve(frame)
+        else:
+            if len(frames) >= 4 + REQUEST_HEADER.size:  # Garbage need not arrive whole to be recognised.
+                exchange_for(*REQUEST_HEADER.unpack_from(frames.beginning())[:2])
+        outbox.flush()
+        if self._client_is_done:
+            if frame is None and outbox.is_empty and not (parked and isinstance(parked[-1].response, asyncio.Task)):
+                self._close()
+        elif self._is_reading != (frame is None or len(frames) < MAX_UNSERVED_BYTES):
+            self._is_reading = not self._is_reading
+            (self._transport.resume_reading if self._is_reading else self._transport.pause_reading)()
+
+    def _serve(self, frame: memoryview) -> None:
+        try:
+            key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
+            exchange = exchange_for(key, version)
+            position = REQUEST_HEADER.size + client_id_bytes if client_id_bytes > 0 else REQUEST_HEADER.size
+            client_id = str(frame[REQUEST_HEADER.size : position], "utf-8", "replace")
+            if exchange.has_request_tags:
+                position = read_tags(frame, position)[1] if frame[position] else position + 1
+            request = exchange.read(frame, position)
+        except READ_ERRORS as error:
+            raise MalformedMessage(f"a request cannot be read: {error}") from error
+        call = Call(version, client_id, self._listener, self._client_host, self._dialled_host)
+        answer = exchange.handle(self._services, call, request)
+        if answer is None:
+            return
+        if isinstance(answer, Message):
+            if not self._parked:
+                self._send(exchange, correlation_id, answer)
+                return
+            response = asyncio.get_running_loop().create_future()
+            response.set_result(answer)
+        else:
+            is_future = isinstance(answer, asyncio.Future)
+            self._may_pipeline = is_future and key == PRODUCE.key
+            response = answer if is_future else self._services.tasks.spawn(_contained(answer))
+            response.add_done_callback(self._proceed)
+        self._parked.append(_Parked(exchange, correlation_id, response))
+
+    def _send(self, exchange: Exchange, correlation_id: int, response: Message | None) -> None:
+        if response is None:
+            return
+        if exchange.sends_files:
+            self._outbox.add_parts(exchange.frame_parts(correlation_id, response))
+        else:
+            self._outbox.add(exchange.frame(correlation_id, response))
+
+
+async def _contained(handling: Coroutine[Any, Any, Message | None]) -> Message | Exception | None:
+    """A task's failure stops the broker. Most of a handler's should only close its connection."""
+    try:
+        return await handling
+    except (DiskFailure, AssertionError):
+        raise
+    except Exception as error:
+        return error

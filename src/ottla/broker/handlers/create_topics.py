@@ -1,0 +1,72 @@
+"""CreateTopics."""
+
+from ottla.broker.admin import commit_each
+from ottla.broker.services import Call, Services
+from ottla.broker.settings import SettingsError, check_topic_overrides, describe_topic
+from ottla.metadata.changes import Draft
+from ottla.metadata.image import TopicImage
+from ottla.metadata.names import INTERNAL_TOPICS
+from ottla.metadata.topics import TopicPlan, create_topic
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.messages.create_topics import (
+    CreatedTopic,
+    CreatedTopicConfig,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+    NewTopic,
+)
+from ottla.protocol.schema import NO_UUID
+
+
+async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
+    def create(draft: Draft, wanted: NewTopic) -> TopicImage:
+        return create_topic(draft, _plan(broker, wanted), broker.host.random)
+
+    verdicts = await commit_each(
+        broker,
+        request.topics,
+        lambda t: t.name,
+        create,
+        timeout_ms=request.timeout_ms,
+        validate_only=request.validate_only,
+    )
+    response = CreateTopicsResponse()
+    for wanted, topic in verdicts:
+        if isinstance(topic, Refusal):
+            response.topics.append(CreatedTopic(wanted.name, error_code=topic.code, error_message=str(topic)))
+            continue
+        configs = [
+            CreatedTopicConfig(entry.name, entry.value, entry.read_only, entry.source, entry.sensitive)
+            for entry in describe_topic(broker.settings, topic.overrides)
+        ]
+        response.topics.append(
+            CreatedTopic(
+                topic.name,
+                NO_UUID if request.validate_only else topic.topic_id,
+                num_partitions=len(topic.partitions),
+                replication_factor=len(topic.partitions[0].replicas),
+                configs=configs,
+            )
+        )
+    return response
+
+
+def _plan(broker: Services, wanted: NewTopic) -> TopicPlan:
+    default = broker.default_plan(wanted.name)
+    try:
+        overrides = check_topic_overrides({config.name: config.value for config in wanted.configs})
+    except SettingsError as error:
+        raise Refusal(ErrorCode.INVALID_CONFIG, str(error)) from error
+    if wanted.name in INTERNAL_TOPICS:  # Left to the broker's defaults, retention would delete committed offsets.
+        overrides = default.overrides | overrides
+    if not wanted.assignments:
+        partition_count = default.partition_count if wanted.num_partitions == -1 else wanted.num_partitions
+        factor = default.replication_factor if wanted.replication_factor == -1 else wanted.replication_factor
+        return TopicPlan(wanted.name, partition_count, factor, overrides)
+    if (wanted.num_partitions, wanted.replication_factor) != (-1, -1):
+        raise Refusal(ErrorCode.INVALID_REQUEST, "With replicas given for each partition, both counts must be -1.")
+    assignments = sorted(wanted.assignments, key=lambda placement: placement.partition_index)
+    if [placement.partition_index for placement in assignments] != list(range(len(assignments))):
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, "Partitions must be numbered from 0, each once.")
+    placements = [tuple(placement.broker_ids) for placement in assignments]
+    return TopicPlan(wanted.name, len(placements), len(placements[0]) or 1, overrides, placements)

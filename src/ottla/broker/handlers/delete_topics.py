@@ -1,0 +1,38 @@
+"""DeleteTopics."""
+
+from ottla.broker.admin import commit_each
+from ottla.broker.services import Call, Services
+from ottla.metadata.changes import Draft
+from ottla.metadata.image import TopicImage
+from ottla.metadata.topics import delete_topic, existing_topic
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.messages.delete_topics import DeletedTopic, DeleteTopicsRequest, DeleteTopicsResponse, TopicToDelete
+from ottla.protocol.schema import NO_UUID
+
+
+async def handle(broker: Services, call: Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
+    def delete(draft: Draft, wanted: TopicToDelete) -> TopicImage:
+        if not broker.settings.delete_topic_enable:
+            code = ErrorCode.TOPIC_DELETION_DISABLED if call.version >= 3 else ErrorCode.INVALID_REQUEST
+            raise Refusal(code, "The broker has delete.topic.enable=false.")
+        if (wanted.name is None) == (wanted.topic_id == NO_UUID):
+            raise Refusal(ErrorCode.INVALID_REQUEST, "Name a topic either by its name or by its id.")
+        if wanted.name is not None:
+            topic = existing_topic(draft.image, wanted.name)
+        elif wanted.topic_id in draft.image.topics_by_id:
+            topic = draft.image.topics_by_id[wanted.topic_id]
+        else:
+            raise Refusal(ErrorCode.UNKNOWN_TOPIC_ID, "There is no topic with this id.")
+        delete_topic(draft, topic)
+        return topic
+
+    topics = request.topics + [TopicToDelete(name) for name in request.topic_names]
+    verdicts = await commit_each(broker, topics, lambda t: (t.name, t.topic_id), delete, timeout_ms=request.timeout_ms)
+    return DeleteTopicsResponse(
+        responses=[
+            DeletedTopic(wanted.name, wanted.topic_id, topic.code, str(topic))
+            if isinstance(topic, Refusal)
+            else DeletedTopic(topic.name, topic.topic_id)
+            for wanted, topic in verdicts
+        ]
+    )

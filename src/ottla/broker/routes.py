@@ -1,0 +1,50 @@
+"""The table of what this broker serves. ApiVersions advertises exactly these."""
+
+import functools
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from ottla.broker.handlers import (
+    api_versions,
+    create_partitions,
+    create_topics,
+    delete_topics,
+    describe_cluster,
+    describe_configs,
+    fetch,
+    init_producer_id,
+    list_offsets,
+    metadata,
+    offset_for_leader_epoch,
+    produce,
+)
+from ottla.broker.services import Call, Services
+from ottla.protocol import apis
+from ottla.protocol.api import Api
+
+
+class Route(NamedTuple):
+    api: Api[Any, Any]
+    handle: Callable[[Services, Call, Any], Any]
+
+
+def _served() -> list[Api[Any, Any]]:
+    return [route.api for route in ROUTES.values()]
+
+
+_TABLE = (
+    Route(apis.PRODUCE, produce.handle),
+    Route(apis.FETCH, fetch.handle),
+    Route(apis.LIST_OFFSETS, list_offsets.handle),
+    Route(apis.METADATA, metadata.handle),
+    Route(apis.API_VERSIONS, functools.partial(api_versions.handle, served=_served)),
+    Route(apis.CREATE_TOPICS, create_topics.handle),
+    Route(apis.DELETE_TOPICS, delete_topics.handle),
+    Route(apis.INIT_PRODUCER_ID, init_producer_id.handle),
+    Route(apis.OFFSET_FOR_LEADER_EPOCH, offset_for_leader_epoch.handle),
+    Route(apis.DESCRIBE_CONFIGS, describe_configs.handle),
+    Route(apis.CREATE_PARTITIONS, create_partitions.handle),
+    Route(apis.DESCRIBE_CLUSTER, describe_cluster.handle),
+)
+ROUTES: Mapping[int, Route] = MappingProxyType({route.api.key: route for route in _TABLE})

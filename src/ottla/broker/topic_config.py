@@ -1,0 +1,44 @@
+"""Turns a topic's settings into what its replicas obey."""
+
+from ottla.broker.settings import Settings, topic_settings
+from ottla.metadata.image import TopicImage
+from ottla.protocol.compression import Compression
+from ottla.protocol.validation import BatchRules
+from ottla.replication.config import PartitionConfig
+from ottla.storage.config import LogConfig
+
+
+def partition_config(broker: Settings, topic: TopicImage) -> PartitionConfig:
+    settings = topic_settings(broker, topic.overrides)
+    deletes = "delete" in settings.cleanup_policy
+    log = LogConfig(
+        segment_bytes=settings.segment_bytes,
+        segment_ms=settings.segment_ms,
+        segment_jitter_ms=settings.segment_jitter_ms,
+        segment_index_bytes=settings.segment_index_bytes,
+        index_interval_bytes=settings.index_interval_bytes,
+        retention_ms=settings.retention_ms if deletes else -1,
+        retention_bytes=settings.retention_bytes if deletes else -1,
+        flush_messages=settings.flush_messages,
+        flush_ms=settings.flush_ms,
+    )
+    compression, level = {
+        "producer": (None, None),
+        "uncompressed": (Compression.NONE, None),
+        "gzip": (Compression.GZIP, settings.compression_gzip_level if settings.compression_gzip_level > 0 else None),
+        "snappy": (Compression.SNAPPY, None),
+        "lz4": (Compression.LZ4, settings.compression_lz4_level),
+        "zstd": (Compression.ZSTD, settings.compression_zstd_level),
+    }[settings.compression_type]
+    batches = BatchRules(
+        max_batch_bytes=settings.max_message_bytes,
+        max_inflated_bytes=broker.max_decompressed_batch_bytes,
+        max_inflated_record_bytes=settings.max_decompressed_message_bytes,
+        requires_keys="compact" in settings.cleanup_policy,
+        uses_append_time=settings.message_timestamp_type == "LogAppendTime",
+        max_age_ms=settings.message_timestamp_before_max_ms,
+        max_lead_ms=settings.message_timestamp_after_max_ms,
+        compression=compression,
+        compression_level=level,
+    )
+    return PartitionConfig(log, batches, settings.min_insync_replicas)

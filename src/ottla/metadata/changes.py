@@ -1,0 +1,126 @@
+"""The changes that the store keeps, and the one place where they are applied to an image."""
+
+import msgspec
+from msgspec.structs import replace
+
+from ottla.errors import OttlaError
+from ottla.metadata.image import BrokerImage, ClusterImage, PartitionState, TopicImage
+
+FORMAT = 1
+
+
+class _Change(msgspec.Struct, frozen=True, tag=True):
+    """The class and field names are the stored format."""
+
+
+class ClusterCreated(_Change, frozen=True):
+    cluster_id: str
+
+
+class BrokerChanged(_Change, frozen=True):
+    broker: BrokerImage
+
+
+class ControllerElected(_Change, frozen=True):
+    broker_id: int
+    epoch: int
+
+
+class TopicCreated(_Change, frozen=True):
+    topic: TopicImage
+
+
+class TopicDeleted(_Change, frozen=True):
+    topic_id: bytes
+
+
+class PartitionsChanged(_Change, frozen=True):
+    topic_id: bytes
+    states: dict[int, PartitionState]  # Numbers past the last add partitions.
+
+
+class ProducerIdsTaken(_Change, frozen=True):
+    next_producer_id: int
+
+
+Change = (
+    ClusterCreated
+    | BrokerChanged
+    | ControllerElected
+    | TopicCreated
+    | TopicDeleted
+    | PartitionsChanged
+    | ProducerIdsTaken
+)
+
+
+class Draft:
+    """The image of the next revision while changes are added to it. Rules read `image` and call `add`."""
+
+    def __init__(self, base: ClusterImage) -> None:
+        self.changes: list[Change] = []
+        self.new_partitions = 0
+        self.image = replace(
+            base,
+            revision=base.revision + 1,
+            brokers=dict(base.brokers),
+            topics=dict(base.topics),
+            topics_by_id=dict(base.topics_by_id),
+        )
+
+    def add(self, change: Change) -> None:
+        self.changes.append(change)
+        image = self.image
+        match change:
+            case ClusterCreated(cluster_id):
+                self.image = replace(image, cluster_id=cluster_id)
+            case BrokerChanged(broker):
+                image.brokers[broker.broker_id] = broker
+            case ControllerElected(broker_id, epoch):
+                self.image = replace(image, controller_id=broker_id, controller_epoch=epoch)
+            case TopicCreated(topic):
+                self._put(topic)
+            case TopicDeleted(topic_id):
+                del image.topics[image.topics_by_id.pop(topic_id).name]
+            case PartitionsChanged(topic_id, states):
+                topic = image.topics_by_id[topic_id]
+                partitions = list(topic.partitions)
+                for number, state in sorted(states.items()):
+                    assert number <= len(partitions), "partitions are numbered without gaps"
+                    partitions[number : number + 1] = [state]
+                self._put(replace(topic, partitions=tuple(partitions)))
+            case ProducerIdsTaken(next_producer_id):
+                self.image = replace(image, next_producer_id=next_producer_id)
+
+    def _put(self, topic: TopicImage) -> None:
+        self.image.topics[topic.name] = self.image.topics_by_id[topic.topic_id] = topic
+
+
+def changes_to_build(image: ClusterImage) -> list[Change]:
+    """A snapshot: the changes that lead from nothing to this image."""
+    return [
+        ClusterCreated(image.cluster_id),
+        ControllerElected(image.controller_id, image.controller_epoch),
+        ProducerIdsTaken(image.next_producer_id),
+        *map(BrokerChanged, image.brokers.values()),
+        *map(TopicCreated, image.topics.values()),
+    ]
+
+
+class UnreadableMetadata(OttlaError):
+    """The store holds something that this version cannot apply."""
+
+
+def encode_changes(changes: list[Change]) -> bytes:
+    return bytes([FORMAT]) + msgspec.msgpack.encode(changes)
+
+
+def decode_changes(payload: bytes) -> list[Change]:
+    if payload and payload[0] > FORMAT:
+        raise UnreadableMetadata(
+            f"the metadata has format {payload[0]}, and this Ottla reads up to {FORMAT}. Upgrade Ottla."
+        )
+    try:
+        return msgspec.msgpack.decode(payload[1:], type=list[Change])
+    except msgspec.DecodeError as error:
+        raise UnreadableMetadata(f"the metadata store is damaged ({error}). Restore it from a backup.") from error

@@ -1,0 +1,1 @@
+"""The metadata stores. One contract test runs against each."""

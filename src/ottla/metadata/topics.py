@@ -1,0 +1,83 @@
+"""The rules for creating, growing and deleting topics. Each adds its changes to a draft, or refuses and adds none."""
+
+from random import Random
+
+import msgspec
+
+from ottla.metadata.changes import Draft, PartitionsChanged, TopicCreated, TopicDeleted
+from ottla.metadata.image import ClusterImage, PartitionState, TopicImage
+from ottla.metadata.names import check_topic_name
+from ottla.metadata.placement import Replicas, check_placement, place
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.ids import new_id
+
+# Kafka's bound on the partitions that one request creates.
+MAX_NEW_PARTITIONS = 10_000
+# With the longest topic name, a partition folder's name is then the longest that file systems allow.
+MAX_PARTITIONS = 100_000
+
+
+class TopicPlan(msgspec.Struct, frozen=True):
+    name: str
+    partition_count: int
+    replication_factor: int
+    overrides: dict[str, str] = {}
+    placements: list[Replicas] | None = None  # The client's choice, instead of the two counts.
+
+
+def existing_topic(image: ClusterImage, name: str) -> TopicImage:
+    if (topic := image.topics.get(name)) is None:
+        raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {name!r}.")
+    return topic
+
+
+def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
+    image = draft.image
+    check_topic_name(plan.name)
+    if plan.name in image.topics:
+        raise Refusal(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{plan.name}' already exists.")
+    if "." in plan.name or "_" in plan.name:  # Metric names have one character for both.
+        spelling = plan.name.replace(".", "_")
+        if twin := next((name for name in image.topics if name.replace(".", "_") == spelling), None):
+            message = f"Topic '{plan.name}' collides with '{twin}': names cannot differ only in '.' and '_'."
+            raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
+    if plan.replication_factor < 1:
+        raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, "A topic needs at least one replica; -1 is the default.")
+    if plan.partition_count < 1:
+        raise Refusal(ErrorCode.INVALID_PARTITIONS, "A topic needs at least one partition; -1 is the default.")
+    states = _new_partitions(draft, plan.partition_count, plan.replication_factor, plan.placements, random)
+    topic = TopicImage(plan.name, new_id(random), tuple(states), plan.overrides)
+    draft.add(TopicCreated(topic))
+    draft.new_partitions += len(states)
+    return topic
+
+
+def grow_topic(draft: Draft, name: str, count: int, placements: list[Replicas] | None, random: Random) -> None:
+    topic = existing_topic(draft.image, name)
+    before = len(topic.partitions)
+    if not before < count <= MAX_PARTITIONS:
+        message = f"Topic '{name}' has {before} partitions; the new count must be higher, and at most {MAX_PARTITIONS}."
+        raise Refusal(ErrorCode.INVALID_PARTITIONS, message)
+    if placements is not None and len(placements) != count - before:
+        message = f"{count - before} partitions are to be added, but replicas are given for {len(placements)}."
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+    states = _new_partitions(draft, count - before, len(topic.partitions[0].replicas), placements, random)
+    draft.add(PartitionsChanged(topic.topic_id, dict(enumerate(states, before))))
+    draft.new_partitions += len(states)
+
+
+def delete_topic(draft: Draft, topic: TopicImage) -> None:
+    draft.add(TopicDeleted(topic.topic_id))
+
+
+def _new_partitions(
+    draft: Draft, count: int, replication_factor: int, placements: list[Replicas] | None, random: Random
+) -> list[PartitionState]:
+    if draft.new_partitions + count > MAX_NEW_PARTITIONS:
+        raise Refusal(ErrorCode.POLICY_VIOLATION, f"One request can create at most {MAX_NEW_PARTITIONS} partitions.")
+    if placements is None:
+        placements = place(list(draft.image.brokers.values()), count, replication_factor, random)
+    else:
+        for replicas in placements:
+            check_placement(draft.image, replicas, replication_factor)
+    return [PartitionState(replicas, replicas, replicas[0]) for replicas in placements]

@@ -1,0 +1,1 @@
+"""Frames over connections, for the broker and its clients alike."""

@@ -1,0 +1,76 @@
+"""Cuts a connection's bytes into length-prefixed frames, without copying them."""
+
+import struct
+
+from ottla.protocol.primitives import MalformedMessage
+
+_LENGTH = struct.Struct(">i")
+_SMALL_BYTES = 4096
+# One read takes at most this much, unless it is finishing a larger frame. That bounds both the time for which one
+# connection holds the loop and the unfinished frame that has to be moved to the front afterwards.
+_READ_BYTES = 256 * 1024
+_KEPT_BYTES = 2 << 20  # A larger buffer is dropped as soon as it is empty.
+
+
+class FrameBuffer:
+    """The buffer grows with the bytes that arrive, never with what a length prefix claims.
+
+    A frame is a view that is good until the next call of `space`. Copy what must live longer.
+    """
+
+    __slots__ = ("_end", "_max_frame_bytes", "_start", "_view", "_wanted", "_was_filled")
+
+    def __init__(self, max_frame_bytes: int) -> None:
+        self._max_frame_bytes = max_frame_bytes
+        self._view = memoryview(bytearray(_SMALL_BYTES))
+        self._start = self._end = 0
+        self._wanted = 0  # The size of the unfinished first frame, with its prefix, if that is known.
+        self._was_filled = False
+
+    def __len__(self) -> int:
+        return self._end - self._start
+
+    def space(self) -> memoryview:
+        """Where the next bytes go."""
+        view, held = self._view, self._end - self._start
+        useful = max(self._wanted, held + _READ_BYTES if held >= self._wanted else _READ_BYTES)
+        if (self._was_filled or held == len(view)) and len(view) < useful:
+            self._view = memoryview(bytearray(min(4 * len(view), useful)))
+        elif not held and len(view) > _KEPT_BYTES:
+            self._view = memoryview(bytearray(_SMALL_BYTES))
+        if held and (self._start or self._view is not view):
+            self._view[:held] = view[self._start : self._end]
+        self._start, self._end, self._was_filled = 0, held, False
+        return self._view[held:useful]
+
+    def filled(self, count: int) -> None:
+        self._end += count
+        self._was_filled = self._end == len(self._view)
+
+    def peek(self) -> memoryview | None:
+        """The first frame, without its prefix, if all of it is here."""
+        start = self._start + 4
+        if start > self._end:
+            return None
+        (size,) = _LENGTH.unpack_from(self._view, self._start)
+        if not 0 < size <= self._max_frame_bytes:
+            raise MalformedMessage(f"a frame claims {size} bytes, and the limit is {self._max_frame_bytes}")
+        if start + size > self._end:
+            self._wanted = size + 4
+            return None
+        return self._view[start : start + size]
+
+    def beginning(self) -> memoryview:
+        """What has arrived of the first frame."""
+        return self._view[self._start + 4 : self._end]
+
+    def consume(self, frame: memoryview) -> None:
+        self._start += len(frame) + 4
+        self._wanted = 0
+
+    def shrink(self) -> None:
+        """For a connection that has gone quiet."""
+        if self._start == self._end and len(self._view) > _SMALL_BYTES:
+            self._view = memoryview(bytearray(_SMALL_BYTES))
+            self._start = self._end = 0
+            self._was_filled = False

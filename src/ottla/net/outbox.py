@@ -1,0 +1,84 @@
+"""What a connection has yet to send: bytes, joined into few writes, and stretches of files, sent without a copy."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+
+from ottla.host import FileRegion, Network
+
+_FLUSH_BYTES = 64 * 1024
+_PIECE_BYTES = 64 * 1024
+
+
+class Outbox:
+    """The owner passes on the transport's pause_writing and resume_writing, and adds nothing new while `is_full`."""
+
+    __slots__ = ("_gathered", "_gathered_bytes", "_network", "_queue", "_transport", "is_full")
+
+    def __init__(self, transport: asyncio.Transport, network: Network) -> None:
+        # Be told as soon as one byte is left over. While not paused, the buffer is empty and sendfile may pass it.
+        transport.set_write_buffer_limits(0, 0)
+        self._transport = transport
+        self._network = network
+        self._gathered: list[bytes] = []
+        self._gathered_bytes = 0
+        self._queue: deque[bytes | FileRegion] = deque()  # Goes before what is gathered.
+        self.is_full = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.is_full or self._queue or self._gathered)
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._queue)
+
+    def add(self, data: bytes) -> None:
+        """`data` must not change afterwards: the transport does not copy it."""
+        self._gathered.append(data)
+        self._gathered_bytes += len(data)
+        if self._gathered_bytes >= _FLUSH_BYTES:
+            self.flush()
+
+    def add_parts(self, parts: Iterable[bytes | FileRegion]) -> None:
+        for part in parts:
+            if isinstance(part, FileRegion):
+                self._queue += (self._take_gathered(), part)
+            else:
+                self._gathered.append(part)
+                self._gathered_bytes += len(part)
+        if self._queue or self._gathered_bytes >= _FLUSH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        transport, queue = self._transport, self._queue
+        while not (self.is_full or transport.is_closing()):
+            if not queue:
+                if self._gathered:
+                    transport.write(self._take_gathered())
+                return
+            part = queue.popleft()
+            if isinstance(part, FileRegion):
+                self._send_region(part)
+            else:
+                transport.write(part)
+
+    def _take_gathered(self) -> bytes:
+        data = b"".join(self._gathered)
+        self._gathered.clear()
+        self._gathered_bytes = 0
+        return data
+
+    def _send_region(self, region: FileRegion) -> None:
+        sent = self._network.send_file(self._transport, region.file, region.position, region.size)
+        piece = b""
+        if not sent:
+            # The socket is full. Handing the transport one piece makes it tell us when there is room again.
+            piece = region.file.read(region.position, min(region.size, _PIECE_BYTES))
+            if not piece:
+                raise OSError("a file was cut short while it was being sent")
+            sent = len(piece)
+        if sent < region.size:
+            self._queue.appendleft(FileRegion(region.file, region.position + sent, region.size - sent))
+        if piece:
+            self._transport.write(piece)

@@ -1,0 +1,121 @@
+"""File access for all the logs of one broker: a bounded set of open files, and reads that never block the loop."""
+
+import contextlib
+import os.path
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
+
+from ottla.host import Disk, File, Host
+from ottla.storage.errors import DiskFailure
+
+T = TypeVar("T")
+
+_WARM_CHUNK_BYTES = 1 << 20
+
+
+class NotReady(Exception):
+    """A read would have waited for the device. Await `prepare()`, then try again."""
+
+    def __init__(self, prepare: Callable[[], Awaitable[None]]) -> None:
+        self.prepare = prepare
+
+
+class LogFiles:
+    def __init__(self, host: Host, max_open: int = 400) -> None:
+        self.host = host
+        self.may_block = False
+        self._max_open = max_open
+        self._open: OrderedDict[str, File] = OrderedDict()
+
+    def get(self, path: str, *, create: bool = False) -> File:
+        file = self._open.get(path)
+        if file is None:
+            if len(self._open) >= self._max_open:
+                self._open.popitem(last=False)
+            file = self._open[path] = self.host.disk.open(path, create=create)
+        else:
+            self._open.move_to_end(path)
+        return file
+
+    def forget(self, path: str) -> None:
+        self._open.pop(path, None)
+
+    def read(self, file: File, position: int, size: int, read_ahead: int = 0) -> bytes | bytearray:
+        """Raises NotReady if the bytes are not in the page cache; preparing then brings in `read_ahead` as well."""
+        if self.may_block:
+            return file.read(position, size)
+        data = file.read_cached(position, size)
+        if data is None:
+            raise self.not_ready(file, position, max(size, read_ahead))
+        return data
+
+    def not_ready(self, file: File, position: int, size: int) -> NotReady:
+        return NotReady(lambda: self.host.workers.run(_warm, file, position, size))
+
+    @contextlib.contextmanager
+    def blocking(self) -> Iterator[None]:
+        """Lets reads wait for the device. Never await inside it."""
+        before, self.may_block = self.may_block, True
+        try:
+            yield
+        finally:
+            self.may_block = before
+
+    async def when_ready(self, attempt: Callable[[], T]) -> T:
+        """Calls `attempt`, which must change nothing, until its reads are served from memory."""
+        for _ in range(32):
+            try:
+                return attempt()
+            except NotReady as cold:
+                await cold.prepare()
+        with self.blocking():  # Memory is so short that pages leave as fast as they come.
+            return attempt()
+
+
+def _warm(file: File, position: int, size: int) -> None:
+    for start in range(position, position + size, _WARM_CHUNK_BYTES):
+        file.read(start, min(_WARM_CHUNK_BYTES, position + size - start))
+
+
+def read_file(disk: Disk, path: str) -> bytes | None:
+    """The whole of a small file, or None if there is none."""
+    try:
+        file = disk.open(path)
+    except FileNotFoundError:
+        return None
+    return file.read(0, file.size())
+
+
+def write_file(disk: Disk, path: str, content: bytes) -> File:
+    file = disk.open(path, create=True)
+    file.truncate(0)
+    file.write(content, 0)
+    return file
+
+
+def replace_file(disk: Disk, path: str, content: bytes) -> None:
+    """Durably, and so that a crash leaves either the old content or the new."""
+    sync_file(write_file(disk, path + ".tmp", content), path)
+    disk.rename(path + ".tmp", path)
+    sync_folder(disk, os.path.dirname(path))
+
+
+def sync_file(file: File, path: str) -> None:
+    try:
+        file.sync()
+    except OSError as error:
+        raise _failed_sync(path, error) from error
+
+
+def sync_folder(disk: Disk, path: str) -> None:
+    try:
+        disk.sync_folder(path)
+    except OSError as error:
+        if error.filename is not None:  # It could not be opened (no descriptor left, say), so nothing was tried.
+            raise
+        raise _failed_sync(path, error) from error
+
+
+def _failed_sync(path: str, error: OSError) -> DiskFailure:
+    return DiskFailure(f"cannot flush {path}: {error.strerror}. Check the disk, then start the broker again.")

@@ -1,0 +1,89 @@
+"""Gets a log onto the device, in a worker: a bare flush for acknowledgements, and the checkpoint for recovery.
+
+An OSError from either has lost nothing and may be tried again. A DiskFailure may not.
+"""
+
+import contextlib
+import os.path
+from collections.abc import Callable
+
+from ottla.host import Disk
+from ottla.storage.checkpoint import FORMAT, Checkpoint, write_checkpoint, write_flushed_offset
+from ottla.storage.files import read_file, sync_file, sync_folder, write_file
+from ottla.storage.identity import IDENTITY_FILE
+from ottla.storage.log import Log
+from ottla.storage.segment import offsets_named
+
+
+async def flush(log: Log) -> None:
+    """Flushes all that has been appended. Requests that arrive meanwhile share the next call."""
+    async with log.lock:
+        if log.is_closed or log.flushed_offset == log.end_offset:
+            return
+        disk, end_offset = log.files.host.disk, log.end_offset
+
+        def record() -> None:
+            with contextlib.suppress(OSError):
+                write_flushed_offset(disk, log.folder, end_offset)
+
+        await _sync(log, [segment.path for segment in log.segments_from(log.flushed_offset)], record)
+
+
+def needs_checkpoint(log: Log) -> bool:
+    return not all(segment.is_checkpointed for segment in log.segments)
+
+
+async def checkpoint(log: Log) -> None:
+    """Flushes the log and records its state, so that recovery starts from here."""
+    async with log.lock:
+        if not log.is_closed:
+            await checkpoint_locked(log)
+
+
+async def checkpoint_locked(log: Log) -> None:
+    disk = log.files.host.disk
+    summaries = [segment.summary() for segment in log.segments]
+    state = Checkpoint(FORMAT, log.start_offset, log.high_watermark, list(log.epochs.starts), summaries)
+    producers, epochs = log.producers.snapshot(), log.epochs.as_kafka_checkpoint()
+    keep = {state.end_offset, *(summary.base_offset for summary in summaries)}
+
+    def record() -> None:
+        snapshot_path = log.snapshot_path(state.end_offset)
+        sync_file(write_file(disk, snapshot_path, producers), snapshot_path)
+        write_checkpoint(disk, log.folder, state)
+        for offset in offsets_named(disk.list_folder(log.folder), ".snapshot"):
+            if offset < state.end_offset and offset not in keep:
+                disk.remove(log.snapshot_path(offset))
+        # For Kafka's tools and for people. Recovery takes the epochs from the checkpoint.
+        if read_file(disk, epochs_path := f"{log.folder}/leader-epoch-checkpoint") != epochs:
+            write_file(disk, epochs_path, epochs)
+
+    changed = [segment for segment in log.segments if not segment.is_checkpointed]
+    for segment in changed:
+        segment.is_checkpointed = True  # Set first: an append while the worker runs clears it again.
+    try:
+        await _sync(log, [path for segment in changed for path in segment.paths], record)
+    except BaseException:
+        for segment in changed:
+            segment.is_checkpointed = False
+        raise
+
+
+async def _sync(log: Log, paths: list[str], then: Callable[[], None]) -> None:
+    """Flushes these files and the names of any new ones, and then calls `then`, all in a worker."""
+    disk, newest, end_offset = log.files.host.disk, log.segments[-1], log.end_offset
+    folders = [] if log.named_segment is newest else [log.folder]
+    if log.named_segment is None:
+        paths = [*paths, f"{log.folder}/{IDENTITY_FILE}"]
+        folders.append(os.path.dirname(log.folder))
+    await log.files.host.workers.run(_sync_blocking, disk, paths, folders, then)
+    log.flushed_offset, log.named_segment = end_offset, newest
+
+
+def _sync_blocking(disk: Disk, paths: list[str], folders: list[str], then: Callable[[], None]) -> None:
+    for path in paths:
+        # An index that has gone missing is made anew, empty; its CRC then has it rebuilt.
+        sync_file(disk.open(path, create=path.endswith("index")), path)
+    for folder in folders:
+        sync_folder(disk, folder)
+    then()

@@ -1,0 +1,171 @@
+"""A partition's log: a list of segments that grows at one end, and the reads and appends that run on the loop.
+
+Reads raise NotReady rather than wait for the device. What does wait is in `flushing`, `retention` and `recovery`.
+"""
+
+import asyncio
+import bisect
+import contextlib
+import operator
+from typing import NamedTuple
+
+from ottla.host import FileRegion
+from ottla.protocol.batch import BatchHeader, find_timestamp, has_valid_crc
+from ottla.storage.config import LogConfig
+from ottla.storage.epochs import LeaderEpochs
+from ottla.storage.errors import DamagedLog
+from ottla.storage.files import LogFiles, NotReady, write_file
+from ottla.storage.producers import Producers
+from ottla.storage.segment import Segment, SegmentSummary, file_stem
+
+_MAX_RELATIVE_OFFSET = 2**31 - 1  # Index entries hold offsets as 32 bits from the segment's base.
+_END_OFFSET = operator.attrgetter("end_offset")
+
+
+class TimedOffset(NamedTuple):
+    offset: int
+    timestamp: int
+    leader_epoch: int
+
+
+class Log:
+    def __init__(self, files: LogFiles, folder: str, config: LogConfig, segments: list[Segment]) -> None:
+        self.files = files
+        self.folder = folder
+        self.config = config
+        self.segments = segments
+        self.epochs = LeaderEpochs()
+        self.producers = Producers()
+        self.start_offset = segments[0].base_offset
+        self.high_watermark = self.start_offset
+        self.end_offset = segments[-1].end_offset
+        self.flushed_offset = self.end_offset
+        self.flush_due_offset = 0  # flush.messages wants the log flushed up to here before it acknowledges more.
+        self.named_segment: Segment | None = None  # The newest segment whose name is known to be on the device.
+        self.lock = asyncio.Lock()  # Held by whatever has a worker busy with these files.
+        self.is_closed = False
+        self._roll_jitter = files.host.random.random()
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(segment.size_bytes for segment in self.segments)
+
+    @property
+    def settled_offset(self) -> int:
+        """The end of what is as durable as the topic asks."""
+        return self.end_offset if self.flushed_offset >= self.flush_due_offset else self.flushed_offset
+
+    def close(self) -> None:
+        self.is_closed = True
+        for segment in self.segments:
+            segment.close()
+
+    def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> bool:
+        """Stores a batch that has its offsets. True if that began a new segment. An OSError stores nothing."""
+        segment, config = self.segments[-1], self.config
+        rolls = (
+            segment.size_bytes + len(batch) > config.segment_bytes
+            or segment.index.size_bytes >= config.segment_index_bytes
+            or header.base_offset + header.last_offset_delta - segment.base_offset > _MAX_RELATIVE_OFFSET
+            or self._is_too_old(segment, header, now_ms)
+        ) and segment.size_bytes > 0
+        if rolls:
+            segment = self.roll()
+        segment.append(batch, header, now_ms)
+        self.note(header, now_ms)
+        return rolls
+
+    def note(self, header: BatchHeader, now_ms: int) -> None:
+        """Takes in a batch that the last segment now holds."""
+        self.end_offset = end_offset = header.base_offset + header.last_offset_delta + 1
+        if header.leader_epoch != self.epochs.latest:
+            self.epochs.begin(header.leader_epoch, header.base_offset)
+        if header.producer_id >= 0:
+            self.producers.note(header, now_ms)
+        if end_offset - self.flushed_offset >= self.config.flush_messages:
+            self.flush_due_offset = end_offset
+
+    def _is_too_old(self, segment: Segment, header: BatchHeader, now_ms: int) -> bool:
+        """As in Kafka, age is measured in the records' own time where they have one."""
+        if segment.first_timestamp >= 0:
+            age_ms = header.max_timestamp - segment.first_timestamp
+        else:
+            age_ms = now_ms - segment.first_write_ms
+        config = self.config
+        if config.segment_jitter_ms:
+            age_ms += int(self._roll_jitter * min(config.segment_jitter_ms, config.segment_ms))
+        return age_ms > config.segment_ms
+
+    def roll(self) -> Segment:
+        summary = SegmentSummary(self.end_offset, self.end_offset)
+        segment = Segment(self.files, self.folder, summary, self.config.index_interval_bytes)
+        segment.create_files()
+        finished = self.segments[-1]
+        finished.index.note_max_timestamp()
+        finished.is_checkpointed = False
+        self.segments.append(segment)
+        self._roll_jitter = self.files.host.random.random()
+        with contextlib.suppress(OSError):  # A snapshot only saves replaying the log.
+            write_file(self.files.host.disk, self.snapshot_path(self.end_offset), self.producers.snapshot())
+        return segment
+
+    def snapshot_path(self, offset: int) -> str:
+        return file_stem(self.folder, offset) + ".snapshot"
+
+    def segments_from(self, offset: int) -> list[Segment]:
+        """Those with records at or after `offset`."""
+        return self.segments[bisect.bisect_right(self.segments, offset, key=_END_OFFSET) :]
+
+    def read(self, offset: int, limit_offset: int, max_bytes: int, *, at_least_one: bool) -> FileRegion | None:
+        """Batches of one segment, from the one that holds `offset` up to `limit_offset`. The last may be cut short.
+
+        If the first is larger than `max_bytes`, it is returned whole with `at_least_one`, and otherwise not at all.
+        """
+        segment = self.segments[-1]
+        if offset >= limit_offset:
+            if offset == self.end_offset:
+                segment.bookmark(offset, segment.size_bytes)
+            return None
+        if offset < segment.base_offset:
+            segment = self.segments[bisect.bisect_right(self.segments, offset, key=_END_OFFSET)]
+        start, end = segment.locate(offset), segment.locate(limit_offset)
+        size = end - start
+        if size > max_bytes:
+            first_bytes = next(segment.walk(start))[1].size_bytes
+            size = max(max_bytes, first_bytes) if at_least_one or first_bytes <= max_bytes else 0
+        elif limit_offset <= segment.end_offset:
+            segment.bookmark(limit_offset, end)
+        return FileRegion(segment.file(), start, size) if size else None
+
+    def find_timestamp(self, timestamp: int) -> TimedOffset | None:
+        """The first record, in offset order, at or after `timestamp`."""
+        for segment in self.segments_from(self.start_offset):
+            min_offset = self.start_offset
+            while (located := segment.locate_timestamp(timestamp, min_offset)) is not None:
+                position, header = located
+                batch = memoryview(self.files.read(segment.file(), position, header.size_bytes))
+                if not has_valid_crc(batch, header):
+                    raise DamagedLog(f"{segment.path} is damaged: the batch at byte {position} does not match its CRC")
+                if (found := find_timestamp(batch, header, timestamp, min_offset)) is not None:
+                    return TimedOffset(*found, header.leader_epoch)
+                min_offset = header.last_offset + 1  # Its late records lie before the log's start.
+        return None
+
+    def find_max_timestamp(self) -> TimedOffset | None:
+        """The first record with the largest timestamp."""
+        timestamp = max(segment.index.max_timestamp for segment in self.segments)
+        return self.find_timestamp(timestamp) if timestamp >= 0 else None
+
+    def load(self, region: FileRegion) -> bytes | bytearray:
+        data = self.files.read(region.file, region.position, region.size)
+        if len(data) != region.size:
+            raise DamagedLog(f"a segment in {self.folder} has been cut short")
+        return data
+
+    def check_cached(self, region: FileRegion) -> None:
+        """Raises NotReady unless sending the region is unlikely to wait for the device. Its two ends are probed."""
+        try:
+            self.load(FileRegion(region.file, region.position + region.size - 1, 1))
+            self.files.read(region.file, region.position, 1)
+        except NotReady:
+            raise self.files.not_ready(region.file, region.position, region.size) from None

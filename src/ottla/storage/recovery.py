@@ -1,0 +1,182 @@
+"""Opens a log: trusts what the checkpoint describes, checks every batch after it, and cuts off a torn tail."""
+
+import logging
+from collections.abc import AsyncIterator
+
+from ottla.host import File
+from ottla.host.clock import Pacer
+from ottla.protocol.batch import HEADER_BYTES, BatchHeader, has_valid_crc, read_header, split_batches
+from ottla.storage.checkpoint import FORMAT, Checkpoint, read_checkpoint, read_flushed_offset
+from ottla.storage.config import NEVER, LogConfig
+from ottla.storage.epochs import LeaderEpochs
+from ottla.storage.errors import DamagedLog
+from ottla.storage.files import LogFiles, read_file, sync_file, write_file
+from ottla.storage.identity import write_topic_id
+from ottla.storage.log import Log
+from ottla.storage.producers import Producers
+from ottla.storage.retention import delete_segments
+from ottla.storage.segment import Segment, SegmentSummary, offsets_named
+
+logger = logging.getLogger(__name__)
+
+_SCAN_BYTES = 1 << 20
+
+
+def create_log(files: LogFiles, folder: str, topic_id: bytes, config: LogConfig) -> Log:
+    disk = files.host.disk
+    disk.make_folder(folder)
+    write_topic_id(disk, folder, topic_id)
+    write_file(disk, f"{folder}/leader-epoch-checkpoint", LeaderEpochs().as_kafka_checkpoint())
+    segment = _empty_segment(files, folder, 0, config)
+    segment.create_files()
+    segment.is_checkpointed = True  # An empty log has nothing to record.
+    return Log(files, folder, config, [segment])
+
+
+async def open_log(files: LogFiles, folder: str, config: LogConfig) -> Log:
+    """Raises DamagedLog, having deleted no record, if flushed data is missing or changed."""
+    disk = files.host.disk
+    names = disk.list_folder(folder)
+    try:
+        checkpoint = read_checkpoint(disk, folder)
+        flushed_offset = max(checkpoint.end_offset, read_flushed_offset(disk, folder))
+        safe_to_cut_from = flushed_offset
+    except DamagedLog as error:
+        logger.warning("%s; reading the whole log instead", error)
+        checkpoint, flushed_offset, safe_to_cut_from = Checkpoint(FORMAT), 0, NEVER
+
+    base_offsets = offsets_named(names, ".log")
+    if not base_offsets and safe_to_cut_from:
+        raise DamagedLog(f"{folder} has lost its segments")
+    segments = await _checkpointed_segments(files, folder, config, checkpoint, base_offsets)
+    if not segments:
+        segments = [_empty_segment(files, folder, base_offsets[0] if base_offsets else 0, config)]
+        segments[0].create_files()
+    log = Log(files, folder, config, segments)
+    log.start_offset = max(log.start_offset, checkpoint.start_offset)
+    log.epochs = LeaderEpochs(checkpoint.epochs)
+    log.epochs.drop_before(log.start_offset)
+    log.flushed_offset = max(flushed_offset, log.start_offset)
+    snapshot_offsets = offsets_named(names, ".snapshot")
+    await _restore_producers(log, [offset for offset in snapshot_offsets if offset <= log.end_offset])
+
+    unread = await _replay_tail(log, [offset for offset in base_offsets if offset > segments[-1].base_offset])
+    torn_bytes = disk.file_size(log.segments[-1].path) - log.segments[-1].size_bytes
+    if log.end_offset < (safe_to_cut_from if torn_bytes or unread else flushed_offset):
+        place = f"{log.segments[-1].path} is damaged or cut short at byte {log.segments[-1].size_bytes}"
+        raise DamagedLog(f"{place} (offset {log.end_offset}), which had been flushed")
+    stale_snapshots = [offset for offset in snapshot_offsets if offset > log.end_offset]
+    if torn_bytes or unread or stale_snapshots:
+        logger.warning("%s: cutting off a write that a crash left unfinished, at offset %d", folder, log.end_offset)
+        await files.host.workers.run(_cut_tail, log, unread, stale_snapshots)
+    log.high_watermark = min(max(checkpoint.high_watermark, log.start_offset), log.end_offset)
+    if not log.end_offset:
+        log.segments[0].is_checkpointed = not safe_to_cut_from
+    return log
+
+
+def _empty_segment(files: LogFiles, folder: str, base_offset: int, config: LogConfig) -> Segment:
+    return Segment(files, folder, SegmentSummary(base_offset, base_offset), config.index_interval_bytes)
+
+
+async def _checkpointed_segments(
+    files: LogFiles, folder: str, config: LogConfig, checkpoint: Checkpoint, base_offsets: list[int]
+) -> list[Segment]:
+    """The segments that the checkpoint describes, without reading more than the end of the last."""
+    disk = files.host.disk
+    # Retention deletes before it checkpoints, so the oldest may be gone.
+    summaries = [summary for summary in checkpoint.segments if summary.base_offset >= base_offsets[0]]
+    if len(summaries) < len(checkpoint.segments):
+        logger.warning("%s: the segments before offset %d are gone, so the log starts there", folder, base_offsets[0])
+    segments = [Segment(files, folder, summary, config.index_interval_bytes) for summary in summaries]
+    for segment in segments:
+        is_last = segment is segments[-1]
+        try:
+            size = disk.file_size(segment.path)
+        except FileNotFoundError:
+            raise DamagedLog(f"{segment.path} is missing") from None
+        if size < segment.size_bytes or (size > segment.size_bytes and not is_last):
+            raise DamagedLog(f"{segment.path} has {size} bytes, and had {segment.size_bytes} when it was flushed")
+        segment.is_checkpointed = True
+    if segments:
+        last = segments[-1]
+        await last.check_index(at_start=True)
+        last.index.trim_files()
+        # A device that lies about flushing loses the newest data first, so that is worth a look.
+        with files.blocking():
+            position = last.index.position_before(last.end_offset)
+        next_offset = last.base_offset
+        async for header in _valid_batches(files, last.file(), position, last.size_bytes):
+            position, next_offset = position + header.size_bytes, header.last_offset + 1
+        if (position, next_offset) != (last.size_bytes, last.end_offset):
+            raise DamagedLog(f"{last.path} is damaged at byte {position}, which had been flushed")
+    return segments
+
+
+async def _restore_producers(log: Log, snapshot_offsets: list[int]) -> None:
+    """From the newest sound snapshot and the batches after it. The last checkpoint left one at the very end."""
+    host, replay_offset = log.files.host, log.start_offset
+    now_ms = host.clock.now_ms()
+    for offset in reversed(snapshot_offsets):
+        producers = Producers.from_snapshot(read_file(host.disk, log.snapshot_path(offset)) or b"", now_ms)
+        if producers is not None:
+            log.producers, replay_offset = producers, offset
+            break
+    for segment in log.segments_from(replay_offset):
+        position = 0
+        async for header in _valid_batches(log.files, segment.file(), 0, segment.size_bytes):
+            position += header.size_bytes
+            if header.producer_id >= 0 and header.base_offset >= replay_offset:
+                log.producers.note(header, now_ms)
+        if position != segment.size_bytes:
+            raise DamagedLog(f"{segment.path} is damaged at byte {position}, which had been flushed")
+
+
+async def _replay_tail(log: Log, later_base_offsets: list[int]) -> list[int]:
+    """Takes in batches up to the first that is not whole and in order. Returns the segments that were not reached."""
+    now_ms = log.files.host.clock.now_ms()
+    while True:
+        segment = log.segments[-1]
+        file_bytes = log.files.host.disk.file_size(segment.path)
+        if file_bytes > segment.size_bytes:
+            async for header in _valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
+                if header.base_offset != log.end_offset:  # The CRC does not cover the offset.
+                    break
+                segment.note(header, header.size_bytes, now_ms)
+                log.note(header, now_ms)
+        if segment.size_bytes < file_bytes or later_base_offsets[:1] != [log.end_offset]:
+            return later_base_offsets
+        log.roll()  # It finds its `.log` there already.
+        later_base_offsets = later_base_offsets[1:]
+
+
+async def _valid_batches(files: LogFiles, file: File, position: int, end: int) -> AsyncIterator[BatchHeader]:
+    """The headers of the batches between two positions, up to the first that is not whole or fails its CRC."""
+    pacer, size = Pacer(files.host.clock), _SCAN_BYTES
+    while end - position >= HEADER_BYTES:
+        size = min(size, end - position)
+        chunk = file.read_cached(position, size) or await files.host.workers.run(file.read, position, size)
+        start = position
+        for header, batch in split_batches(memoryview(chunk)):
+            if not has_valid_crc(batch, header):
+                return
+            yield header
+            position += len(batch)
+        if position == start:
+            first = read_header(chunk)
+            if not first.is_plausible or not size < first.size_bytes <= end - position:
+                return
+            size = first.size_bytes
+        await pacer.breathe()
+
+
+def _cut_tail(log: Log, unread_base_offsets: list[int], snapshot_offsets: list[int]) -> None:
+    """Durably, or after another crash what was cut could be taken for the sequel of what is written next."""
+    disk, last = log.files.host.disk, log.segments[-1]
+    for offset in snapshot_offsets:
+        disk.remove(log.snapshot_path(offset))
+    unread = [_empty_segment(log.files, log.folder, offset, log.config) for offset in reversed(unread_base_offsets)]
+    delete_segments(disk, log.folder, unread)
+    file = disk.open(last.path)
+    file.truncate(last.size_bytes)
+    sync_file(file, last.path)

@@ -1,0 +1,201 @@
+"""One `.log` file: batches end to end, exactly as consumers receive them."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+import msgspec
+
+from ottla.host import File
+from ottla.host.clock import Pacer
+from ottla.protocol.batch import HEADER_BYTES, NO_TIMESTAMP, BatchHeader, read_header
+from ottla.storage.errors import DamagedLog, DiskFailure
+from ottla.storage.files import LogFiles, NotReady
+from ottla.storage.index import IndexSummary, SegmentIndex
+
+logger = logging.getLogger(__name__)
+
+_WALK_BYTES = 8192  # Read at a time while walking headers: twice the usual distance between index entries.
+_READ_AHEAD_BYTES = 1 << 20
+_MAX_BOOKMARKS = 32
+
+
+class SegmentSummary(msgspec.Struct, frozen=True, array_like=True):
+    """A segment as a checkpoint records it."""
+
+    base_offset: int
+    end_offset: int
+    size_bytes: int = 0
+    first_timestamp: int = NO_TIMESTAMP
+    first_write_ms: int = 0
+    last_write_ms: int = 0
+    index: IndexSummary = IndexSummary()
+
+
+def file_stem(folder: str, offset: int) -> str:
+    return f"{folder}/{offset:020d}"
+
+
+def offsets_named(names: list[str], suffix: str) -> list[int]:
+    """The offsets that name the files of one kind, in order."""
+    stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
+    return sorted(int(stem) for stem in stems if len(stem) == 20 and stem.isascii() and stem.isdigit())
+
+
+class Segment:
+    def __init__(self, files: LogFiles, folder: str, summary: SegmentSummary, index_interval_bytes: int) -> None:
+        self._files = files
+        self._stem = file_stem(folder, summary.base_offset)
+        self.path = self._stem + ".log"
+        self.base_offset = summary.base_offset
+        self.end_offset = summary.end_offset
+        self.size_bytes = summary.size_bytes
+        self.first_timestamp = summary.first_timestamp
+        self.first_write_ms = summary.first_write_ms
+        self.last_write_ms = summary.last_write_ms
+        self.index_interval_bytes = index_interval_bytes
+        self.index = SegmentIndex(files, self._stem, summary.base_offset, summary.index)
+        # Index files from an earlier run are checked against their CRCs before the first use.
+        self._index_is_trusted = not summary.size_bytes
+        self.is_checkpointed = False  # The files are flushed, and the checkpoint describes them.
+        self.is_deleted = False
+        # Offsets at which reads ended, with their positions: a consumer that keeps up never needs the index.
+        self._bookmarks: dict[int, int] = {}
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path, *self.index.paths)
+
+    def file(self) -> File:
+        return self._files.get(self.path)
+
+    def create_files(self) -> None:
+        """The `.log` comes last: once it exists, recovery takes it for the end of the log."""
+        self.index.trim_files()
+        self._files.host.disk.open(self.path, create=True)
+
+    def close(self) -> None:
+        self.is_deleted = True
+        for path in self.paths:
+            self._files.forget(path)
+
+    def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
+        """An OSError, such as a full disk, leaves the segment as it was."""
+        file = self._files.get(self.path)
+        try:
+            file.write(batch, self.size_bytes)
+        except OSError:
+            try:
+                file.truncate(self.size_bytes)
+            except OSError as error:
+                raise DiskFailure(f"cannot undo a failed write to {self.path}: {error.strerror}.") from error
+            raise
+        self.note(header, len(batch), now_ms)
+
+    def note(self, header: BatchHeader, size: int, now_ms: int) -> None:
+        """Takes in a batch that is in the file already."""
+        position = self.size_bytes
+        if not position:
+            self.first_timestamp, self.first_write_ms = header.max_timestamp, now_ms
+        self.size_bytes = position + size
+        self.end_offset = header.base_offset + header.last_offset_delta + 1
+        self.last_write_ms = now_ms
+        self.is_checkpointed = False
+        if self.index.note(header, position, size, self.index_interval_bytes):
+            with contextlib.suppress(OSError):  # The entries stay in memory, and the next checkpoint tries again.
+                self.index.store()
+
+    def summary(self) -> SegmentSummary:
+        return SegmentSummary(
+            self.base_offset,
+            self.end_offset,
+            self.size_bytes,
+            self.first_timestamp,
+            self.first_write_ms,
+            self.last_write_ms,
+            self.index.summary(),
+        )
+
+    def bookmark(self, offset: int, position: int) -> None:
+        if len(self._bookmarks) >= _MAX_BOOKMARKS:
+            del self._bookmarks[next(iter(self._bookmarks))]
+        self._bookmarks[offset] = position
+
+    def locate(self, offset: int) -> int:
+        """The position of the batch that holds `offset`; the end of the file if that is yet to come."""
+        if offset >= self.end_offset:
+            return self.size_bytes
+        if offset <= self.base_offset:
+            return 0
+        if (position := self._bookmarks.get(offset)) is not None:
+            return position
+        for position, header in self.walk(self._trusted_index().position_before(offset)):
+            if header.base_offset + header.last_offset_delta >= offset:
+                return position
+        raise self._damaged(self.size_bytes)
+
+    def locate_timestamp(self, timestamp: int, min_offset: int) -> tuple[int, BatchHeader] | None:
+        """The first batch from `min_offset` on with a record at or after `timestamp`, and its position."""
+        if self.index.max_timestamp < timestamp:
+            return None
+        start = self.locate(max(min_offset, self._trusted_index().offset_before(timestamp)))
+        return next((found for found in self.walk(start) if found[1].max_timestamp >= timestamp), None)
+
+    def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
+        """The position and header of each batch from `position` on."""
+        file, next_offset = self.file(), None
+        chunk: bytes | bytearray = b""
+        chunk_position = position
+        while position < self.size_bytes:
+            if position + HEADER_BYTES > chunk_position + len(chunk):
+                size = min(_WALK_BYTES, self.size_bytes - position)
+                chunk, chunk_position = self._files.read(file, position, size, _READ_AHEAD_BYTES), position
+                if len(chunk) < HEADER_BYTES:
+                    raise self._damaged(position)
+            header = read_header(chunk, position - chunk_position)
+            end = position + header.size_bytes
+            in_order = header.base_offset == next_offset if next_offset else header.base_offset >= self.base_offset
+            next_offset = header.base_offset + header.last_offset_delta + 1
+            if not (header.is_plausible and in_order and next_offset <= self.end_offset and end <= self.size_bytes):
+                raise self._damaged(position)
+            yield position, header
+            position = end
+
+    def _damaged(self, position: int) -> DamagedLog:
+        return DamagedLog(f"{self.path} is damaged near byte {position}")
+
+    def _trusted_index(self) -> SegmentIndex:
+        if not self._index_is_trusted:
+            if not self._files.may_block:
+                raise NotReady(self.check_index)
+            if not self.index.matches_files():
+                for _ in self._rebuild_index():
+                    pass
+            self._index_is_trusted = True
+        return self.index
+
+    async def check_index(self, *, at_start: bool = False) -> None:
+        """Rebuilds the index if its files have changed. The segment takes no appends meanwhile."""
+        host = self._files.host
+        if not (self.index.matches_files() if at_start else await host.workers.run(self.index.matches_files)):
+            pacer, steps = Pacer(host.clock), self._rebuild_index()
+            while not (self._index_is_trusted or self.is_deleted):
+                with self._files.blocking():
+                    if next(steps, None) is None:
+                        break
+                await pacer.breathe()
+        self._index_is_trusted = True
+
+    def _rebuild_index(self) -> Iterator[int]:
+        logger.warning("rebuilding the indexes of %s, which are missing or damaged", self.path)
+        index = SegmentIndex(self._files, self._stem, self.base_offset, IndexSummary())
+        for position, header in self.walk(0):
+            index.note(header, position, header.size_bytes, self.index_interval_bytes)
+            yield position
+        index.note_max_timestamp()
+        self.index, self.is_checkpointed = index, False
+        with contextlib.suppress(OSError):  # On a full disk, it serves from memory.
+            for path in index.paths:
+                self._files.forget(path)
+            index.trim_files()
+            index.store()
