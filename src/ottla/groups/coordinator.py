@@ -51,7 +51,7 @@ class GroupCoordinator:
         self._image = image
         self._shard_count = len(image.topics[OFFSETS_TOPIC].partitions) if led else 0
         for index, shard in list(self._shards.items()):
-            if shard.is_for(led.get(index)):
+            if shard.partition is led.get(index) and shard.is_current:
                 shard.follow(image, has_lost_topics)
             else:
                 self._shards.pop(index).close()
@@ -137,6 +137,7 @@ class GroupCoordinator:
             if shard.status
             else shard.once_committed(ListGroupsResponse(groups=admin.list_groups(shard.state)), failed)
             for shard in self._shards.values()
+            if shard.is_current
         ]
         whole = ListGroupsResponse()
         for part in await settle(answers):
@@ -151,7 +152,7 @@ class GroupCoordinator:
         if (needs_name and not group_id) or not is_storable(group_id):
             raise Refusal(ErrorCode.INVALID_GROUP_ID, "the group id is empty or too long")
         shard = self._shards.get(partition_for(group_id, self._shard_count)) if self._shards else None
-        if shard is None:
+        if shard is None or not shard.is_current:
             raise Refusal(ErrorCode.NOT_COORDINATOR, "this broker does not lead the group's partition")
         if shard.status:
             raise Refusal(shard.status, "the group's partition is not loaded")

@@ -2,22 +2,24 @@
 
 import asyncio
 
-from ottla.host.clock import Pacer
 from ottla.protocol.batch import Record, read_records
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.offsets_topic import GroupRecord, encode_record
 from ottla.replication.partition import Partition
 
-# The topic's max.message.bytes is the usual limit. This one stops a small request, whose group id is repeated in
-# every key, from being encoded into gigabytes before the log can refuse it.
-MAX_WRITE_BYTES = 32 * 1024 * 1024
-
 
 class Journal:
+    """Good for one leader epoch."""
+
     def __init__(self, partition: Partition, commit_timeout_ms: int) -> None:
-        self._partition = partition
+        self._partition, self._leader_epoch = partition, partition.leader_epoch
         self._commit_timeout_ms = commit_timeout_ms
         self.end_offset = partition.log.end_offset
+
+    @property
+    def is_current(self) -> bool:
+        """A partition takes a new role, or goes offline, before the coordinator hears of it."""
+        return self._partition.is_leader and self._partition.leader_epoch == self._leader_epoch
 
     @property
     def is_empty(self) -> bool:
@@ -29,12 +31,15 @@ class Journal:
 
     def append(self, records: list[GroupRecord], timestamp_ms: int) -> None:
         """Writes all of the records as one batch, or raises Refusal having written none."""
-        batch, size_bytes = [], 0
+        if not self.is_current:
+            raise Refusal(ErrorCode.NOT_COORDINATOR, "its leader epoch is over")
+        batch, size_bytes, max_bytes = [], 0, self._partition.config.batches.max_batch_bytes
         for record in records:
             key, value = encode_record(record)
             size_bytes += len(key) + len(value or b"")
-            if size_bytes > MAX_WRITE_BYTES:
-                raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"the records take more than {MAX_WRITE_BYTES} bytes")
+            # Checked as it grows: the group id is repeated in every key, so a small request can make gigabytes.
+            if size_bytes > max_bytes:
+                raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"the records exceed max.message.bytes ({max_bytes})")
             batch.append(Record(key, value, timestamp_ms))
         try:
             self.end_offset = self._partition.append_records(batch)
@@ -45,7 +50,7 @@ class Journal:
         """Ends when the high watermark has passed all that is written so far. Read it with `outcome`."""
         return self._partition.when_committed(self.end_offset, self._commit_timeout_ms)
 
-    async def read_latest(self, pacer: Pacer) -> dict[bytes, bytes]:
+    async def read_latest(self) -> dict[bytes, bytes]:
         """What compaction would leave. Most records are overwritten commits, and those are never decoded."""
         latest: dict[bytes, bytes] = {}
         async for header, batch in self._partition.scan(self._partition.log.start_offset, self.end_offset):
@@ -54,7 +59,6 @@ class Journal:
                     latest.pop(record.key or b"", None)
                 else:
                     latest[record.key or b""] = record.value
-            await pacer.breathe()
         return latest
 
 

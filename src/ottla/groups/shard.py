@@ -22,7 +22,6 @@ from ottla.groups.state import ShardState
 from ottla.host.clock import Clock, Pacer, Timer
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
-from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, decode_record
 from ottla.replication.partition import Partition
@@ -41,7 +40,7 @@ class Shard:
         self, clock: Clock, tasks: Tasks, config: GroupConfig, partition: Partition, image: ClusterImage
     ) -> None:
         self._clock, self._tasks, self._image = clock, tasks, image
-        self._partition, self._leader_epoch = partition, partition.leader_epoch
+        self.partition = partition
         self._journal = Journal(partition, config.commit_timeout_ms)
         self._timers: dict[str, tuple[float, Timer]] = {}
         self._chore: asyncio.Task[None] | None = None  # The load, or a sweep of deleted topics' offsets.
@@ -51,8 +50,9 @@ class Shard:
             self.status = ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
             self._chore = tasks.spawn(self._load())
 
-    def is_for(self, partition: Partition | None) -> bool:
-        return partition is self._partition and self._partition.leader_epoch == self._leader_epoch
+    @property
+    def is_current(self) -> bool:
+        return self._journal.is_current
 
     def follow(self, image: ClusterImage, has_lost_topics: bool) -> None:
         self._image = image
@@ -81,7 +81,7 @@ class Shard:
             error = refusal.code
             _send(effects.replies, error)
             if isinstance(effects.records[0][1], GroupMetadataValue):
-                logger.warning("cannot store group %r in %s: %s", group_id, OFFSETS_TOPIC, refusal)
+                logger.warning("cannot store group %r in %s: %s", group_id, self.partition, refusal)
                 self.carry_out(group_id, upkeep.write_refused(self.state, now, group_id), now)
         else:
             if effects.replies:
@@ -148,14 +148,15 @@ class Shard:
         self.carry_out(group_id, upkeep.expire(self.state, now, group_id), now)
 
     async def _load(self) -> None:
-        pacer = Pacer(self._clock)
         while True:
             try:
-                self.state = await self._replay_log(pacer)
+                self.state = await self._replay_log()
                 break
             except OttlaError as error:
-                logger.error("cannot load %s-%d, and will try again: %s", OFFSETS_TOPIC, self._partition.index, error)
+                logger.error("the groups of %s are unavailable, as it cannot be loaded: %s", self.partition, error)
                 self.status = ErrorCode.COORDINATOR_NOT_AVAILABLE
+                if not isinstance(error, Refusal) or not self.is_current:
+                    return  # Damage does not pass, and a new epoch brings a new shard.
                 await self._clock.sleep(LOAD_RETRY_MS)
         self.status = ErrorCode.NONE
         for group_id in [group.group_id for group in self.state.groups.values() if group.members]:
@@ -163,14 +164,15 @@ class Shard:
             self.carry_out(group_id, upkeep.take_over(self.state, now, group_id), now)
         await self._sweep()
 
-    async def _replay_log(self, pacer: Pacer) -> ShardState:
+    async def _replay_log(self) -> ShardState:
         # The wait comes first, so that it takes nothing from the sessions that replay starts.
         while not self._journal.is_committed:
             error = await self._journal.when_committed()
             if error not in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT):
                 raise Refusal(error, f"the wait for its replicas ended with {error.name}")
-        state = ShardState(self.state.config)
-        for key, value in (await self._journal.read_latest(pacer)).items():
+        latest = await self._journal.read_latest()
+        state, pacer = ShardState(self.state.config), Pacer(self._clock)
+        for key, value in latest.items():
             if (record := decode_record(key, value)) is not None:
                 state.replay(record, self.now())
             await pacer.breathe()

@@ -58,15 +58,15 @@ def end_joins(group: ClassicGroup, now: Moment, effects: Effects) -> None:
         if member.member_id not in group.joining and member.instance_id is None:
             remove(group, member, ErrorCode.UNKNOWN_MEMBER_ID, effects)
     group.round_deadline_ms, group.initial_delay_limit_ms = NEVER, None
+    # With only absent static members there is nobody to lead, so the group waits on. A join sets a new deadline.
     if group.joining:
         _start_generation(group, now, effects)
     elif not group.members:
         group.change(Change.EMPTIED)
         group.generation += 1
         group.protocol = group.leader = None
-        group.review_deadlines()
         effects.records.append(group.to_record({}, now))
-    # Otherwise only absent static members are left, and none of them can lead. The next join sets a new deadline.
+    group.review_deadlines()
 
 
 def _start_generation(group: ClassicGroup, now: Moment, effects: Effects) -> None:
