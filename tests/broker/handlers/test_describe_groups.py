@@ -1,0 +1,29 @@
+"""DescribeGroups over the wire."""
+
+import pytest
+
+from ottla.protocol import apis
+from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.describe_groups import DescribedGroup, DescribedMember
+from tests.broker.handlers.group_requests import Group, every_version
+
+
+@every_version(apis.DESCRIBE_GROUPS)
+def test_a_stable_group_shows_its_protocol_and_its_members_bytes(wire, version):
+    group = Group(wire)
+    member_id = group.join_alone("instance").member_id
+    instance_id = "instance" if version >= 4 else None
+    member = DescribedMember(member_id, instance_id, "wire", "/127.0.0.1", b"\xffsubscription", b"work")
+    assert group.describe(version) == DescribedGroup(0, None, group.id, "Stable", "consumer", "range", [member])
+
+
+def test_a_rebalancing_group_shows_only_who_is_in_it(wire):
+    group = Group(wire)
+    member = DescribedMember(group.join(group.join_alone().member_id).member_id, None, "wire", "/127.0.0.1")
+    assert group.describe() == DescribedGroup(0, None, group.id, "CompletingRebalance", "consumer", "", [member])
+
+
+@pytest.mark.parametrize(("version", "error"), [(5, ErrorCode.NONE), (6, ErrorCode.GROUP_ID_NOT_FOUND)])
+def test_an_unknown_group_is_dead(wire, version, error):
+    described = Group(wire).describe(version)
+    assert (described.error_code, described.group_state, described.members) == (error, "Dead", [])
