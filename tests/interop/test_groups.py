@@ -6,6 +6,7 @@ from confluent_kafka import ConsumerGroupState
 from tests.interop.scenes import numbered_records, only_with, untimed
 from tests.support.clients.admin import create_topic, describe_group, unique_name
 from tests.support.clients.confluent import ConfluentClient
+from tests.support.clients.java import JavaClient
 from tests.support.clients.member import Member
 from tests.support.waiting import wait_until
 
@@ -135,9 +136,12 @@ def test_a_silent_member_loses_its_partitions_when_its_session_ends(broker, clie
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_a_broker_restart_causes_no_rebalance(own_broker, client, ending):
     address, topic = own_broker.address, create_topic(own_broker.address, partitions=4)
-    with Member(client, address, topic, "steady") as first:
+    # Since KIP-899 a Java client that reaches no broker forgets its metadata, and as leader then rejoins of its own
+    # accord. It does the same with Apache Kafka.
+    settings = {"metadata.recovery.strategy": "none"} if isinstance(client, JavaClient) else {}
+    with Member(client, address, topic, "steady", settings) as first:
         wait_to_own_everything(first)
-        with Member(client, address, topic, "steady") as second:
+        with Member(client, address, topic, "steady", settings) as second:
             wait_to_share(first, second)
             before = (member_ids(address, "steady"), list(first.rebalances), list(second.rebalances))
 

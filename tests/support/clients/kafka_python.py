@@ -63,6 +63,9 @@ class KafkaPythonConsumer(kafka.ConsumerRebalanceListener):
             **keyword_arguments(settings),
         )
         self._consumer.subscribe([topic], listener=self)
+        # Otherwise it joins, learns the partitions and joins again; and it drops the second assignment for good if
+        # a poll times out during that join.
+        self._consumer.partitions_for_topic(topic)
 
     def on_partitions_assigned(self, assigned):
         self._listener("assigned", {each.partition for each in assigned})
