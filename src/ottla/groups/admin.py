@@ -21,14 +21,14 @@ def describe(state: ShardState, group_id: str) -> DescribedGroup:
     if group is None:
         return DescribedGroup(ErrorCode.GROUP_ID_NOT_FOUND, "There is no such group.", group_id, "Dead")
     described = DescribedGroup(group_id=group_id, group_state=group.state.value, protocol_type=group.protocol_type)
-    # During a rebalance the protocol, the metadata and the assignments may belong to different generations.
+    # During a rebalance the protocol is open, and so is which metadata counts. Assignments are the last stored.
     is_stable = group.state is State.STABLE
     if is_stable:
         described.protocol_data = group.protocol or ""
     for member in group.members.values():
         shown = DescribedMember(member.member_id, member.instance_id, member.client_id, member.client_host)
-        if is_stable:
-            shown.member_metadata, shown.member_assignment = group.metadata_of(member), member.assignment
+        shown.member_metadata = group.metadata_of(member) if is_stable else b""
+        shown.member_assignment = member.assignment
         described.members.append(shown)
     return described
 

@@ -17,9 +17,10 @@ def test_a_stable_group_shows_its_protocol_and_its_members_bytes(wire, version):
     assert group.describe(version) == DescribedGroup(0, None, group.id, "Stable", "consumer", "range", [member])
 
 
-def test_a_rebalancing_group_shows_only_who_is_in_it(wire):
+def test_a_rebalancing_group_shows_its_members_last_assignments_but_no_protocol(wire):
     group = Group(wire)
-    member = DescribedMember(group.join(group.join_alone().member_id).member_id, None, "wire", "/127.0.0.1")
+    member_id = group.join(group.join_alone().member_id).member_id
+    member = DescribedMember(member_id, None, "wire", "/127.0.0.1", b"", b"work")
     assert group.describe() == DescribedGroup(0, None, group.id, "CompletingRebalance", "consumer", "", [member])
 
 
