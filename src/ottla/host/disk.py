@@ -76,7 +76,12 @@ class Disk(Protocol):
 
 def _sync(descriptor: int, *, data_only: bool) -> None:
     if sys.platform == "darwin":
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+            os.fsync(descriptor)  # The file system has nothing better.
     elif data_only:
         os.fdatasync(descriptor)
     else:
@@ -154,7 +159,11 @@ class SystemDisk:
 
     def sync_folder(self, path: str) -> None:
         folder = SystemFile(os.open(path, os.O_RDONLY))
-        _sync(folder.descriptor, data_only=False)
+        try:
+            _sync(folder.descriptor, data_only=False)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Some file systems, such as a VM's shared folders, cannot flush names.
+                raise
 
     def rename(self, path: str, new_path: str) -> None:
         os.replace(path, new_path)

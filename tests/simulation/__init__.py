@@ -1,0 +1,1 @@
+"""Stand-ins for the parts of a Host, which replay exactly from a seed."""
