@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 MAX_PARKED_REPLIES = 256
 # A connection that is held up goes on reading this much, so that it notices when the client leaves.
 MAX_UNSERVED_BYTES = 64 * 1024
+# One read can bring thousands of small requests that each cost milliseconds. After this many, others get a turn.
+MAX_REQUESTS_PER_TURN = 64
 _PRODUCE_KEY = PRODUCE.key.to_bytes(2)
 
 
@@ -145,11 +147,16 @@ class Connection(asyncio.BufferedProtocol):
 
     def _serve_arrived(self) -> None:
         frames, outbox, parked = self._frames, self._outbox, self._parked
+        served = 0
         while (frame := frames.peek()) is not None:
             if outbox.is_full or self._transport.is_closing():
                 break
             if parked and not (self._may_pipeline and frame[:2] == _PRODUCE_KEY and len(parked) < MAX_PARKED_REPLIES):
                 break
+            if served == MAX_REQUESTS_PER_TURN:
+                asyncio.get_running_loop().call_soon(self._proceed)
+                break
+            served += 1
             frames.consume(frame)
             self._serve(frame)
         else:

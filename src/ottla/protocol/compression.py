@@ -31,6 +31,10 @@ _BLOCK_LENGTH = struct.Struct(">I")
 
 _LZ4_MAGIC = b"\x04\x22\x4d\x18"
 _LZ4_INDEPENDENT_BLOCKS = 0x20
+_LZ4_BLOCK_CHECKSUMS = 0x10
+_LZ4_CONTENT_SIZE = 0x08
+_LZ4_CONTENT_CHECKSUM = 0x04
+_LZ4_BLOCK_LENGTH = struct.Struct("<I")  # The top bit marks a block that is stored as it is.
 
 
 def decompress(codec: int, data: memoryview, max_bytes: int) -> memoryview:
@@ -44,8 +48,7 @@ def decompress(codec: int, data: memoryview, max_bytes: int) -> memoryview:
             case Compression.SNAPPY:
                 return _decompress_snappy(data, max_bytes)
             case Compression.LZ4:
-                if data[:4] != _LZ4_MAGIC or len(data) < 5 or not data[4] & _LZ4_INDEPENDENT_BLOCKS:
-                    raise MalformedMessage("not an LZ4 frame of independent blocks, which Java consumers need")
+                _check_lz4_frame(data)
                 return memoryview(cramjam.lz4.decompress(data, max_output_size=max_bytes))
             case Compression.ZSTD:
                 return memoryview(cramjam.zstd.decompress(data, max_output_size=max_bytes))
@@ -54,6 +57,18 @@ def decompress(codec: int, data: memoryview, max_bytes: int) -> memoryview:
     except (cramjam.DecompressionError, struct.error) as error:
         raise MalformedMessage(f"not {Compression(codec).name.lower()} data: {error}") from error
     raise MalformedMessage(f"there is no compression type {codec}")
+
+
+def _check_lz4_frame(data: memoryview) -> None:
+    """Java consumers read one frame, of independent blocks. Anything else in a log would stop them for good."""
+    if data[:4] != _LZ4_MAGIC or len(data) < 5 or not (flags := data[4]) & _LZ4_INDEPENDENT_BLOCKS:
+        raise MalformedMessage("not an LZ4 frame of independent blocks")
+    position = 15 if flags & _LZ4_CONTENT_SIZE else 7
+    overhead = 8 if flags & _LZ4_BLOCK_CHECKSUMS else 4
+    while size := _LZ4_BLOCK_LENGTH.unpack_from(data, position)[0] & 0x7FFFFFFF:
+        position += size + overhead
+    if position + (8 if flags & _LZ4_CONTENT_CHECKSUM else 4) != len(data):
+        raise MalformedMessage("the data is not exactly one LZ4 frame")
 
 
 def _decompress_snappy(data: memoryview, max_bytes: int) -> memoryview:

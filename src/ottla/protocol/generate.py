@@ -135,14 +135,13 @@ class _Reader(_Source):
         self.add("size = data[at] - 1")
         self.add("if size < 127: at += 1")
         self.add("else: size, at = read_uvarint(data, at); size -= 1")
-        if shape.kind is Kind.STRING:
-            self.add("if size > 0x7FFF: raise MalformedMessage('a string is longer than 32767 bytes')")
 
     def content(self, target: str, shape: Shape) -> None:
         if shape.element is None:
             # Like Java, replace what is not UTF-8.
-            convert = {Kind.STRING: "str({}, 'utf-8', 'replace')", Kind.BYTES: "bytes({})", Kind.RECORDS: "{}"}
-            self.add(f"{target} = {convert[shape.kind].format('data[at : at + size]')}")
+            text = "str({0}, 'utf-8', 'replace') if size <= {1} else read_long_string({0})"
+            convert = {Kind.STRING: text, Kind.BYTES: "bytes({0})", Kind.RECORDS: "{0}"}[shape.kind]
+            self.add(f"{target} = {convert.format('data[at : at + size]', primitives.MAX_STRING_BYTES // 3)}")
             self.add("at += size")
             return
         self.add("budget -= size")

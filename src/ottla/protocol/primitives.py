@@ -1,4 +1,4 @@
-"""The pieces of the wire format that generated code calls: varints and tagged fields."""
+"""The pieces of the wire format that generated code calls: varints, long strings and tagged fields."""
 
 from ottla.errors import OttlaError
 
@@ -29,6 +29,16 @@ def uvarint(value: int) -> bytes:
         value >>= 7
     out.append(value)
     return bytes(out)
+
+
+MAX_STRING_BYTES = 0x7FFF
+
+
+def read_long_string(data: memoryview) -> str:
+    """A byte that is not UTF-8 is replaced by three, and the string must still fit when it is echoed or stored."""
+    if len(data) <= MAX_STRING_BYTES and len((text := str(data, "utf-8", "replace")).encode()) <= MAX_STRING_BYTES:
+        return text
+    raise MalformedMessage(f"a string is longer than {MAX_STRING_BYTES} bytes")
 
 
 # No message has more than a handful; the bound keeps a frame full of tags from stalling the loop.

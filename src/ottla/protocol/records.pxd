@@ -13,7 +13,7 @@ cdef class Cursor:
     cdef int64_t key_start, key_size, value_start, value_size, headers_start
 
     @cython.locals(raw=uint64_t, byte=uint64_t, half=int64_t, shift=int)
-    cdef inline int64_t varint(self) except? -2
+    cdef inline int64_t varint(self, int bits) except? -2
 
     @cython.locals(size=int64_t)
     cdef inline int64_t skip_bytes(self) except -2
@@ -29,6 +29,15 @@ cdef class Cursor:
 
 @cython.locals(cursor=Cursor, index=int64_t, lowest=int64_t, highest=int64_t, largest=int64_t, keyless=bint)
 cpdef tuple survey_records(object body, int64_t count)
+
+@cython.locals(cursor=Cursor, index=int64_t, found=list)
+cpdef list find_keyless(object body, int64_t count, int64_t limit)
+
+# The deltas stay Python integers, as a range of times can be wider than 64 bits.
+@cython.locals(cursor=Cursor, index=int64_t, found=list, delta=object)
+cpdef list find_untimely(
+    object body, int64_t count, int64_t limit, object min_delta, object max_delta, object exempt_delta
+)
 
 @cython.locals(cursor=Cursor)
 cpdef list parse_records(object body, int64_t count)

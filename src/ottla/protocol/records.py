@@ -32,14 +32,15 @@ class Cursor:
         self.value_size = 0
         self.headers_start = 0
 
-    def varint(self) -> int:
+    def varint(self, bits: int) -> int:
+        """Java consumers cannot read one that is padded past its width, so it must not reach a log."""
         raw = 0
         shift = 0
         while self.position < self.end:
             byte = self.body[self.position]
             self.position += 1
-            if shift == 63 and byte > 1:
-                raise MalformedMessage("a varint has more than 64 bits")
+            if shift + 7 > bits and byte >> (bits - shift):
+                raise MalformedMessage("a varint is too long")
             raw |= (byte & 0x7F) << shift
             if byte < 0x80:
                 half = raw >> 1
@@ -49,7 +50,7 @@ class Cursor:
 
     def skip_bytes(self) -> int:
         """Steps over a length and that many bytes. Returns the length, which is negative for null."""
-        size = self.varint()
+        size = self.varint(32)
         if size > self.end - self.position or size < -1:
             raise MalformedMessage("a field runs past the end of its record")
         if size > 0:
@@ -58,20 +59,20 @@ class Cursor:
 
     def advance(self) -> int:
         self.end = self.size
-        size = self.varint()
+        size = self.varint(32)
         if size < 1 or size > self.size - self.position:
             raise MalformedMessage("a record runs past the end of its batch")
         self.record_size = size
         self.end = self.position + size
         self.position += 1  # The attributes byte is unused.
-        self.timestamp_delta = self.varint()
-        self.offset_delta = self.varint()
+        self.timestamp_delta = self.varint(64)
+        self.offset_delta = self.varint(32)
         self.key_size = self.skip_bytes()
         self.key_start = self.position - self.key_size
         self.value_size = self.skip_bytes()
         self.value_start = self.position - self.value_size
         self.headers_start = self.position
-        headers_left = self.varint()
+        headers_left = self.varint(32)
         while headers_left > 0:
             if self.skip_bytes() < 0:
                 raise MalformedMessage("a header has no key")
@@ -88,7 +89,7 @@ class Cursor:
         """The current record's headers."""
         self.position = self.headers_start
         headers = []
-        for _ in range(self.varint()):
+        for _ in range(self.varint(32)):
             size = self.skip_bytes()
             key = self.copy(self.position - size, size) or b""
             size = self.skip_bytes()
@@ -119,6 +120,31 @@ def survey_records(body: bytes | memoryview, count: int) -> tuple[int, int, bool
     if cursor.position != cursor.size:
         raise MalformedMessage("bytes follow the last record")
     return lowest, highest, keyless, largest
+
+
+def find_keyless(body: bytes | memoryview, count: int, limit: int) -> list[int]:
+    """The indexes of the first `limit` records without a key."""
+    cursor = Cursor(body)
+    found: list[int] = []
+    for index in range(count):
+        cursor.advance()
+        if cursor.key_size < 0 and len(found) < limit:
+            found.append(index)
+    return found
+
+
+def find_untimely(
+    body: bytes | memoryview, count: int, limit: int, min_delta: int, max_delta: int, exempt_delta: int
+) -> list[int]:
+    """The indexes of the first `limit` records whose timestamp delta is neither in the range nor the exempt one."""
+    cursor = Cursor(body)
+    found: list[int] = []
+    for index in range(count):
+        cursor.advance()
+        delta = cursor.timestamp_delta
+        if not min_delta <= delta <= max_delta and delta != exempt_delta and len(found) < limit:
+            found.append(index)
+    return found
 
 
 def parse_records(body: bytes | memoryview, count: int) -> list[RawRecord]:

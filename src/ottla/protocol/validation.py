@@ -1,7 +1,5 @@
 """Decides whether a producer's batch may be stored, and gives it the times and codec that its topic asks for."""
 
-import itertools
-
 import msgspec
 
 from ottla.protocol import batch as batches
@@ -18,11 +16,9 @@ from ottla.protocol.compression import Compression, InflatesTooFar, decompress
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.produce import RecordError
 from ottla.protocol.primitives import MalformedMessage
-from ottla.protocol.records import parse_records, survey_records
+from ottla.protocol.records import find_keyless, find_untimely, survey_records
 
 _MAX_INT64 = 2**63 - 1
-# Naming culprits means building their records, so it is done only for batches of an ordinary size.
-_MAX_RECORDS_EXAMINED = 20_000
 _MAX_CULPRITS_NAMED = 1000
 
 
@@ -43,9 +39,9 @@ class BatchRules(msgspec.Struct, frozen=True):
 class InvalidRecords(Refusal):
     """A refusal that names the records at fault (KIP-467)."""
 
-    def __init__(self, code: ErrorCode, message: str, culprits: list[RecordError]) -> None:
+    def __init__(self, code: ErrorCode, message: str, indexes: list[int]) -> None:
         super().__init__(code, message)
-        self.culprits = culprits
+        self.culprits = [RecordError(index, message) for index in indexes]
 
 
 class TooMuchWork(Exception):
@@ -77,16 +73,20 @@ def validate(
         message = f"A record inflates to {largest_bytes} bytes, more than max.decompressed.message.bytes allows."
         raise Refusal(ErrorCode.INVALID_RECORD, message)
     if keyless and rules.requires_keys:
-        raise _missing_keys(body, header)
+        culprits = find_keyless(body, header.record_count, _MAX_CULPRITS_NAMED)
+        raise InvalidRecords(ErrorCode.INVALID_RECORD, "A compacted topic takes no record without a key.", culprits)
 
     if rules.uses_append_time:
+        if header.attributes & LOG_APPEND_TIME:
+            raise Refusal(ErrorCode.INVALID_TIMESTAMP, "Only a broker may mark a batch with its append time.")
         attributes, max_timestamp = header.attributes | LOG_APPEND_TIME, now_ms
     else:
-        attributes, max_timestamp = header.attributes, max(header.base_timestamp + highest, NO_TIMESTAMP)
+        attributes = header.attributes & ~LOG_APPEND_TIME
+        max_timestamp = max(header.base_timestamp + highest, NO_TIMESTAMP)
         if max_timestamp - now_ms > rules.max_lead_ms or now_ms - header.base_timestamp - lowest > rules.max_age_ms:
             _check_timestamps(body, header, rules, now_ms)
-        if attributes & LOG_APPEND_TIME or max_timestamp > _MAX_INT64:
-            raise Refusal(ErrorCode.INVALID_TIMESTAMP, "The batch's timestamps are not ones that a producer may set.")
+        if max_timestamp > _MAX_INT64:
+            raise Refusal(ErrorCode.INVALID_TIMESTAMP, "A record's timestamp does not fit in 64 bits.")
 
     recompress = rules.compression is not None and rules.compression != codec
     if recompress and len(body) > max_work_bytes // 16:  # Compressing is far slower than inflating.
@@ -120,8 +120,8 @@ def _checked_header(batch: memoryview, rules: BatchRules) -> BatchHeader:
         raise Refusal(ErrorCode.INVALID_RECORD, f"The batch's base offset is {header.base_offset}; it must be 0.")
     if header.record_count < 1 or header.record_count != header.last_offset_delta + 1:
         raise Refusal(ErrorCode.INVALID_RECORD, "The batch's record count does not match its offsets.")
-    if header.producer_id >= 0 and (header.base_sequence < 0 or header.producer_epoch < 0):
-        raise Refusal(ErrorCode.INVALID_RECORD, "A batch with a producer id needs an epoch and a sequence number.")
+    if header.producer_id >= 0 and header.base_sequence < 0:
+        raise Refusal(ErrorCode.INVALID_RECORD, "A batch with a producer id needs a sequence number.")
     if header.attributes & (CONTROL | TRANSACTIONAL):
         if header.attributes & CONTROL:
             raise Refusal(ErrorCode.INVALID_RECORD, "Only brokers write control batches.")
@@ -134,20 +134,11 @@ def _too_large(batch: memoryview, rules: BatchRules) -> Refusal:
     return Refusal(ErrorCode.MESSAGE_TOO_LARGE, message)
 
 
-def _missing_keys(body: memoryview, header: BatchHeader) -> InvalidRecords:
-    message = "A compacted topic takes no record without a key."
-    records = parse_records(body, min(header.record_count, _MAX_RECORDS_EXAMINED))
-    culprits = (RecordError(index, message) for index, _, key, _, _ in records if key is None)
-    return InvalidRecords(ErrorCode.INVALID_RECORD, message, list(itertools.islice(culprits, _MAX_CULPRITS_NAMED)))
-
-
 def _check_timestamps(body: memoryview, header: BatchHeader, rules: BatchRules, now_ms: int) -> None:
     """The closer look, once a batch's extremes are out of range: a record without a timestamp is never at fault."""
-    allowed = range(now_ms - rules.max_age_ms, now_ms + rules.max_lead_ms + 1)
-    message = f"The topic takes timestamps from {allowed[0]} to {allowed[-1]} (message.timestamp.*.max.ms)."
-    records = parse_records(body, min(header.record_count, _MAX_RECORDS_EXAMINED))
-    times = (header.base_timestamp + delta for _, delta, _, _, _ in records)
-    culprits = (RecordError(i, message) for i, time in enumerate(times) if time != NO_TIMESTAMP and time not in allowed)
-    named = list(itertools.islice(culprits, _MAX_CULPRITS_NAMED))
-    if named or len(records) < header.record_count:
-        raise InvalidRecords(ErrorCode.INVALID_TIMESTAMP, message, named)
+    earliest, latest, base = now_ms - rules.max_age_ms, now_ms + rules.max_lead_ms, header.base_timestamp
+    if culprits := find_untimely(
+        body, header.record_count, _MAX_CULPRITS_NAMED, earliest - base, latest - base, NO_TIMESTAMP - base
+    ):
+        message = f"The topic takes timestamps from {earliest} to {latest} (message.timestamp.*.max.ms)."
+        raise InvalidRecords(ErrorCode.INVALID_TIMESTAMP, message, culprits)

@@ -15,7 +15,6 @@ from ottla.protocol.messages.create_topics import (
     CreateTopicsResponse,
     NewTopic,
 )
-from ottla.protocol.schema import NO_UUID
 
 
 async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
@@ -42,7 +41,7 @@ async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> 
         response.topics.append(
             CreatedTopic(
                 topic.name,
-                NO_UUID if request.validate_only else topic.topic_id,
+                topic.topic_id,
                 num_partitions=len(topic.partitions),
                 replication_factor=len(topic.partitions[0].replicas),
                 configs=configs,

@@ -26,8 +26,13 @@ async def handle(broker: Services, call: Call, request: DeleteTopicsRequest) -> 
         delete_topic(draft, topic)
         return topic
 
+    def identity(wanted: TopicToDelete) -> tuple[str | None, bytes]:
+        """The same for a topic's name and its id."""
+        known = broker.image.topics_by_id.get(wanted.topic_id) if wanted.name is None else None
+        return (known.name, NO_UUID) if known else (wanted.name, wanted.topic_id)
+
     topics = request.topics + [TopicToDelete(name) for name in request.topic_names]
-    verdicts = await commit_each(broker, topics, lambda t: (t.name, t.topic_id), delete, timeout_ms=request.timeout_ms)
+    verdicts = await commit_each(broker, topics, identity, delete, timeout_ms=request.timeout_ms)
     return DeleteTopicsResponse(
         responses=[
             DeletedTopic(wanted.name, wanted.topic_id, topic.code, str(topic))

@@ -2,6 +2,7 @@
 
 from ottla.broker.services import Call, Services
 from ottla.broker.settings import Description, describe_broker, describe_topic
+from ottla.host.clock import Pacer
 from ottla.metadata.names import check_topic_name
 from ottla.metadata.topics import existing_topic
 from ottla.protocol.errors import ErrorCode, Refusal
@@ -20,8 +21,8 @@ from ottla.protocol.messages.describe_configs import (
 _MAX_RESOURCES = 20_000
 
 
-def handle(broker: Services, call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
-    response = DescribeConfigsResponse()
+async def handle(broker: Services, call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
+    response, pacer = DescribeConfigsResponse(), Pacer(broker.host.clock)
     for resource in request.resources:
         result = DescribedResource(ErrorCode.NONE, "", resource.resource_type, resource.resource_name)
         response.results.append(result)
@@ -32,6 +33,7 @@ def handle(broker: Services, call: Call, request: DescribeConfigsRequest) -> Des
             result.configs = [_config(request, d) for d in _describe(broker, resource) if not keys or d.name in keys]
         except Refusal as refusal:
             result.error_code, result.error_message = refusal.code, str(refusal)
+        await pacer.breathe()
     return response
 
 

@@ -31,7 +31,7 @@ async def handle(broker: Services, call: Call, request: ListOffsetsRequest) -> L
     response, pacer = ListOffsetsResponse(), Pacer(broker.host.clock)
     for topic in request.topics:
         response.topics.append(listed := ListedTopic(topic.name))
-        for query in topic.partitions:
+        for query in {query.partition_index: query for query in topic.partitions}.values():
             listed.partitions.append(answer := ListedPartition(query.partition_index))
             try:
                 if mentions[topic.name, query.partition_index] > 1:

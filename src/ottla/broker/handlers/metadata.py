@@ -29,7 +29,7 @@ def handle(broker: Services, call: Call, request: MetadataRequest) -> MetadataRe
         topic.topic_id if topic.topic_id != NO_UUID else topic.name for topic in request.topics
     ):
         if wanted is None or (isinstance(wanted, bytes) and call.version < 12):  # Declared in 10, served from 12.
-            topics.append(TopicMetadata(ErrorCode.INVALID_REQUEST, None))
+            topics.append(TopicMetadata(ErrorCode.INVALID_REQUEST, None, wanted or NO_UUID))
         elif topic := image.topics.get(wanted) if isinstance(wanted, str) else image.topics_by_id.get(wanted):
             topics.append(_describe(broker, call, topic))
         elif isinstance(wanted, bytes):
@@ -87,5 +87,6 @@ def _respond(broker: Services, call: Call, request: MetadataRequest, topics: lis
         response.cluster_authorized_operations = CLUSTER_OPERATIONS
     if request.include_topic_authorized_operations:
         for topic in topics:
-            topic.topic_authorized_operations = TOPIC_OPERATIONS
+            if topic.name is not None:
+                topic.topic_authorized_operations = TOPIC_OPERATIONS
     return response

@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 
 from ottla.broker.services import Call, HangUp, Services
 from ottla.metadata.names import INTERNAL_TOPICS
-from ottla.protocol.batch import COMPRESSION_BITS, LOG_APPEND_TIME, BatchHeader
+from ottla.protocol.batch import LOG_APPEND_TIME, BatchHeader, codec_of
 from ottla.protocol.compression import Compression
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.produce import ProducedPartition, ProducedTopic, ProduceRequest, ProduceResponse
@@ -43,10 +43,12 @@ def handle(
                     raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {partition.topic}.")
                 if not partition.is_leader:
                     partition.check_leader()
+                if call.version < 7 and codec_of(batch) == Compression.ZSTD:
+                    raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
                 if heavy:  # Keep the request's order.
                     raise TooMuchWork
                 batch, header = validate(batch, partition.config.batches, now_ms, max_work_bytes)
-                _append(call, request, partition, batch, header, now_ms, result, unacknowledged)
+                _append(request, partition, batch, header, now_ms, result, unacknowledged)
             except TooMuchWork:
                 heavy.append((partition, memoryview(bytearray(batch)), result))  # The frame's buffer is reused.
             except Refusal as refusal:
@@ -68,7 +70,7 @@ async def _finish_in_workers(
         now_ms = broker.host.clock.now_ms()
         try:
             batch, header = await broker.host.workers.run(validate, batch, partition.config.batches, now_ms)
-            _append(call, request, partition, batch, header, now_ms, result, unacknowledged)
+            _append(request, partition, batch, header, now_ms, result, unacknowledged)
         except Refusal as refusal:
             _refuse(call, result, refusal)
     answer = _answer(request, response, unacknowledged)
@@ -76,7 +78,6 @@ async def _finish_in_workers(
 
 
 def _append(
-    call: Call,
     request: ProduceRequest,
     partition: Partition,
     batch: memoryview,
@@ -85,12 +86,6 @@ def _append(
     result: ProducedPartition,
     unacknowledged: list[_Unacknowledged],
 ) -> None:
-    if (
-        call.version < 7
-        and header.attributes & COMPRESSION_BITS == Compression.ZSTD
-        and partition.config.batches.compression is None
-    ):
-        raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
     end_offset = partition.append(batch, header, now_ms)
     result.base_offset, result.log_start_offset = header.base_offset, partition.log.start_offset
     if header.attributes & LOG_APPEND_TIME:
