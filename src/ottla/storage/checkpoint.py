@@ -1,17 +1,16 @@
 """The two files of our own in a partition's folder, which say how much of the log is known to be on the device.
 
 `checkpoint` describes the flushed segments, so that a start reads none of them and notices when one has changed.
-`flushed-offset` moves the known point on between checkpoints, for topics that flush before they acknowledge.
+`flushed-offset` moves the known point on between checkpoints, and still tells it if the checkpoint is lost.
 """
 
 import struct
 
 import msgspec
-from fastcrc import crc32
 
 from ottla.host import Disk, File
 from ottla.storage.errors import DamagedLog, UnusableFolder
-from ottla.storage.files import read_file, replace_file
+from ottla.storage.files import read_file, replace_file, seal, unseal
 from ottla.storage.segment import SegmentSummary
 
 FORMAT = 1
@@ -33,17 +32,8 @@ class Checkpoint(_Versioned, frozen=True):
         return self.segments[-1].end_offset if self.segments else 0
 
 
-def _seal(content: bytes) -> bytes:
-    return b"%s\n%08x\n" % (content, crc32.iscsi(content))
-
-
-def _unseal(sealed: bytes) -> bytes | None:
-    content = sealed[:-10]
-    return content if _seal(content) == sealed else None
-
-
 def write_checkpoint(disk: Disk, folder: str, checkpoint: Checkpoint) -> None:
-    replace_file(disk, f"{folder}/checkpoint", _seal(msgspec.json.encode(checkpoint)))
+    replace_file(disk, f"{folder}/checkpoint", seal(msgspec.json.encode(checkpoint)))
 
 
 def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
@@ -51,7 +41,7 @@ def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
     path = f"{folder}/checkpoint"
     if (sealed := read_file(disk, path)) is None:
         return Checkpoint(FORMAT)
-    if not (content := _unseal(sealed)):
+    if not (content := unseal(sealed)):
         raise DamagedLog(f"{path} does not match its CRC")
     if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
         raise UnusableFolder(f"{path} has format {found}, and this Ottla reads up to {FORMAT}. Upgrade Ottla.")
@@ -61,10 +51,10 @@ def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
 def write_flushed_offset(disk: Disk, folder: str, offset: int) -> File:
     """Raising the offset needs no flush: if the write is lost, the older value is still true."""
     file = disk.open(f"{folder}/flushed-offset", create=True)
-    file.write(_seal(_OFFSET.pack(offset)), 0)
+    file.write(seal(_OFFSET.pack(offset)), 0)
     return file
 
 
 def read_flushed_offset(disk: Disk, folder: str) -> int:
-    content = _unseal(read_file(disk, f"{folder}/flushed-offset") or b"")
+    content = unseal(read_file(disk, f"{folder}/flushed-offset") or b"")
     return _OFFSET.unpack(content)[0] if content else 0

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
+from fastcrc import crc32
+
 from ottla.host import Disk, File, Host
 from ottla.storage.errors import DiskFailure
 
@@ -40,6 +42,11 @@ class LogFiles:
 
     def forget(self, path: str) -> None:
         self._open.pop(path, None)
+
+    def forget_folder(self, folder: str) -> None:
+        """A file that stayed open here would be taken for the next of its name."""
+        for path in [path for path in self._open if path.startswith(folder + "/")]:
+            del self._open[path]
 
     def read(self, file: File, position: int, size: int, read_ahead: int = 0) -> bytes | bytearray:
         """Raises NotReady if the bytes are not in the page cache; preparing then brings in `read_ahead` as well."""
@@ -92,6 +99,16 @@ def write_file(disk: Disk, path: str, content: bytes) -> File:
     file.truncate(0)
     file.write(content, 0)
     return file
+
+
+def seal(content: bytes) -> bytes:
+    """Adds a line with the content's CRC-32C."""
+    return b"%s\n%08x\n" % (content, crc32.iscsi(content))
+
+
+def unseal(sealed: bytes) -> bytes | None:
+    content = sealed[:-10]
+    return content if seal(content) == sealed else None
 
 
 def replace_file(disk: Disk, path: str, content: bytes) -> None:

@@ -7,7 +7,6 @@ import contextlib
 import os.path
 from collections.abc import Callable
 
-from ottla.host import Disk
 from ottla.storage.checkpoint import FORMAT, Checkpoint, write_checkpoint, write_flushed_offset
 from ottla.storage.files import read_file, sync_file, sync_folder, write_file
 from ottla.storage.identity import IDENTITY_FILE
@@ -20,13 +19,8 @@ async def flush(log: Log) -> None:
     async with log.lock:
         if log.is_closed or log.flushed_offset == log.end_offset:
             return
-        disk, end_offset = log.files.host.disk, log.end_offset
-
-        def record() -> None:
-            with contextlib.suppress(OSError):
-                write_flushed_offset(disk, log.folder, end_offset)
-
-        await _sync(log, [segment.path for segment in log.segments_from(log.flushed_offset)], record)
+        # From the segment in which the last flush ended: a failed write may have been cut off it since.
+        await _sync(log, [segment.path for segment in log.segments_from(log.flushed_offset - 1)], lambda: None)
 
 
 def needs_checkpoint(log: Log) -> bool:
@@ -49,9 +43,13 @@ async def checkpoint_locked(log: Log) -> None:
 
     def record() -> None:
         snapshot_path = log.snapshot_path(state.end_offset)
-        sync_file(write_file(disk, snapshot_path, producers), snapshot_path)
+        is_written = read_file(disk, snapshot_path) == producers  # Writing it again would risk tearing it.
+        sync_file(disk.open(snapshot_path) if is_written else write_file(disk, snapshot_path, producers), snapshot_path)
         write_checkpoint(disk, log.folder, state)
-        for offset in offsets_named(disk.list_folder(log.folder), ".snapshot"):
+        offsets = offsets_named(disk.list_folder(log.folder), ".snapshot")
+        # A truncation stops at the high watermark or above, and replays from the snapshot before that.
+        keep.update([offset for offset in offsets if state.start_offset <= offset <= state.high_watermark][-1:])
+        for offset in offsets:
             if offset < state.end_offset and offset not in keep:
                 disk.remove(log.snapshot_path(offset))
         # For Kafka's tools and for people. Recovery takes the epochs from the checkpoint.
@@ -70,20 +68,22 @@ async def checkpoint_locked(log: Log) -> None:
 
 
 async def _sync(log: Log, paths: list[str], then: Callable[[], None]) -> None:
-    """Flushes these files and the names of any new ones, and then calls `then`, all in a worker."""
+    """Flushes these files and the names of any new ones, calls `then`, and notes the flushed offset, in a worker."""
     disk, newest, end_offset = log.files.host.disk, log.segments[-1], log.end_offset
     folders = [] if log.named_segment is newest else [log.folder]
     if log.named_segment is None:
         paths = [*paths, f"{log.folder}/{IDENTITY_FILE}"]
         folders.append(os.path.dirname(log.folder))
-    await log.files.host.workers.run(_sync_blocking, disk, paths, folders, then)
+
+    def sync() -> None:
+        for path in paths:
+            # An index that has gone missing is made anew, empty; its CRC then has it rebuilt.
+            sync_file(disk.open(path, create=path.endswith("index")), path)
+        for folder in folders:
+            sync_folder(disk, folder)
+        then()
+        with contextlib.suppress(OSError):
+            write_flushed_offset(disk, log.folder, end_offset)
+
+    await log.files.host.workers.run(sync)
     log.flushed_offset, log.named_segment = end_offset, newest
-
-
-def _sync_blocking(disk: Disk, paths: list[str], folders: list[str], then: Callable[[], None]) -> None:
-    for path in paths:
-        # An index that has gone missing is made anew, empty; its CRC then has it rebuilt.
-        sync_file(disk.open(path, create=path.endswith("index")), path)
-    for folder in folders:
-        sync_folder(disk, folder)
-    then()

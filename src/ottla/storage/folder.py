@@ -13,6 +13,7 @@ from ottla.storage.identity import read_topic_id
 FORMAT = 1
 META_FILE = "meta.properties"
 DELETED_SUFFIX = ".deleted"
+STRAY_SUFFIX = ".stray"
 
 _PARTITION_FOLDER = re.compile(r"([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)")
 _KAFKA_FILES = ("recovery-point-offset-checkpoint", "replication-offset-checkpoint", "bootstrap.checkpoint")
@@ -120,6 +121,11 @@ class DataFolder:
         """Those that were renamed for deletion and are still here."""
         names = self._disk.list_folder(self.path)
         return [f"{self.path}/{name}" for name in names if re.fullmatch(r"[\w-]{22}\.\d+\.\w+\.deleted", name)]
+
+    def stray_folders(self, topic_id: bytes, number: int) -> list[str]:
+        """The copies of one partition that were set aside."""
+        prefix, names = f"{format_id(topic_id)}.{number}.", self._disk.list_folder(self.path)
+        return [f"{self.path}/{name}" for name in names if name.startswith(prefix) and name.endswith(STRAY_SUFFIX)]
 
 
 def rename_aside(disk: Disk, path: str, topic_id: bytes, number: int, unique: str, suffix: str) -> str:

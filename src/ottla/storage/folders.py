@@ -1,17 +1,18 @@
 """All of a broker's data folders: that they belong together and to this cluster, and where each partition lives."""
 
+import contextlib
 import logging
 import os.path
 from collections import Counter
 from collections.abc import Container, Sequence
 
-from ottla.host import Host
+from ottla.host import Disk, Host
 from ottla.host.tasks import Tasks
 from ottla.protocol.ids import format_id, new_id
 from ottla.storage.config import LogConfig
 from ottla.storage.errors import DamagedLog, UnusableFolder
-from ottla.storage.files import LogFiles
-from ottla.storage.folder import DELETED_SUFFIX, META_FILE, DataFolder, Meta, rename_aside
+from ottla.storage.files import LogFiles, sync_folder
+from ottla.storage.folder import DELETED_SUFFIX, META_FILE, STRAY_SUFFIX, DataFolder, Meta, rename_aside
 from ottla.storage.log import Log
 from ottla.storage.recovery import create_log, open_log
 
@@ -28,7 +29,9 @@ class DataFolders:
         self.folders = [DataFolder(host.disk, path) for path in paths]
         self._paths: dict[PartitionKey, str] = {}
         self._unidentified: dict[str, str] = {}  # Paths of partition folders without a topic id, by name.
+        self._namesakes: dict[PartitionKey, str] = {}  # The name of such a folder that is in a partition's way.
         self._counts: Counter[str] = Counter()
+        self._leftovers: list[str] = []  # Of deletions that an earlier run did not finish.
         self._trash: list[str] = []
 
     @property
@@ -55,7 +58,7 @@ class DataFolders:
                 folder.write_meta(Meta(cluster_id, broker_id, format_id(new_id(self._host.random)), (), store_revision))
         self.record_revision(0)
         for folder in self.folders:
-            self._trash += folder.deleted_folders()
+            self._leftovers += folder.deleted_folders()
             for stored in folder.partitions():
                 if stored.topic_id is None:
                     self._unidentified[os.path.basename(stored.path)] = stored.path
@@ -82,31 +85,48 @@ class DataFolders:
             return await open_log(self._files, self._paths[key], config)
         disk, name = self._host.disk, f"{topic}-{key[1]}"
         if (unidentified := self._unidentified.get(name)) is not None:
+            self._namesakes[key] = name
             if {"checkpoint", "flushed-offset"} & set(disk.list_folder(unidentified)):
                 raise DamagedLog(f"{unidentified}/partition.metadata is missing or damaged")
-            kept = rename_aside(disk, self._unidentified.pop(name), *key, self._unique(), ".stray")
-            logger.warning("%s was never flushed and has no topic id; it is now %s", unidentified, kept)
+            logger.warning("%s was never flushed and has no topic id", unidentified)
+            self.set_aside(key)
         path = f"{min(self.folders, key=lambda folder: self._counts[folder.path]).path}/{name}"
         if disk.is_folder(path):
             raise DamagedLog(f"{path} belongs to another topic (does this file system ignore case?)")
-        self._add(key, path)
         try:
-            return create_log(self._files, path, key[0], config)
+            log = create_log(self._files, path, key[0], config)
         except OSError:
-            self.delete(key)
+            with contextlib.suppress(OSError):  # It holds no record, and removing it needs no space.
+                disk.remove_tree(path)
             raise
+        self._add(key, path)
+        return log
+
+    def set_aside(self, key: PartitionKey) -> None:
+        """Keeps a damaged replica's folder under another name, in place of any older one, so that `open` starts empty.
+
+        Its log must be closed, with no worker at its files. It waits for one flush of the data folder.
+        """
+        disk, name = self._host.disk, self._namesakes.get(key, "")
+        if (path := self._paths.get(key) or self._unidentified.get(name)) is None:
+            return
+        older = [stray for folder in self.folders for stray in folder.stray_folders(*key)]
+        if disk.is_folder(path):
+            logger.warning("%s is kept as %s", path, rename_aside(disk, path, *key, self._unique(), STRAY_SUFFIX))
+            # Or a power cut could bring it back beside its successor in another data folder.
+            sync_folder(disk, os.path.dirname(path))
+            self._throw_away([rename_aside(disk, stray, *key, self._unique(), DELETED_SUFFIX) for stray in older])
+        self._unidentified.pop(self._namesakes.pop(key, ""), None)
+        self._remove(key)
 
     def delete(self, key: PartitionKey) -> None:
         """Its log must be closed, with no worker at its files."""
-        if (path := self._paths.pop(key, None)) is None:
-            return
-        self._counts[os.path.dirname(path)] -= 1
-        if self._host.disk.is_folder(path):
+        if (path := self._remove(key)) is not None and self._host.disk.is_folder(path):
             self._throw_away([rename_aside(self._host.disk, path, *key, self._unique(), DELETED_SUFFIX)])
 
     def keep_only(self, wanted: Container[PartitionKey]) -> None:
         """Deletes what was deleted from the cluster while the broker was down. `wanted` must be complete."""
-        leftovers, self._trash = self._trash, []
+        leftovers, self._leftovers = self._leftovers, []
         self._throw_away(leftovers)
         for key in [key for key in self._paths if key not in wanted]:
             logger.info("deleting %s, which is no longer this broker's", self._paths[key])
@@ -115,6 +135,12 @@ class DataFolders:
     def _add(self, key: PartitionKey, path: str) -> None:
         self._paths[key] = path
         self._counts[os.path.dirname(path)] += 1
+
+    def _remove(self, key: PartitionKey) -> str | None:
+        if (path := self._paths.pop(key, None)) is not None:
+            self._counts[os.path.dirname(path)] -= 1
+            self._files.forget_folder(path)
+        return path
 
     def _unique(self) -> str:
         return self._host.random.randbytes(4).hex()
@@ -129,10 +155,15 @@ class DataFolders:
         while self._trash:
             path = self._trash[0]
             try:
-                await self._host.workers.run(self._host.disk.remove_tree, path)
+                await self._host.workers.run(_remove_renamed, self._host.disk, path)
             except OSError as error:
                 logger.warning("cannot delete %s: %s. The next start tries again.", path, error.strerror)
             del self._trash[0]
+
+
+def _remove_renamed(disk: Disk, path: str) -> None:
+    sync_folder(disk, os.path.dirname(path))  # Or a power cut could bring back half of it, under its old name.
+    disk.remove_tree(path)
 
 
 def _check(path: str, meta: Meta, cluster_id: str, broker_id: int, store_revision: int, present: set[str]) -> None:

@@ -1,5 +1,6 @@
 """A segment's two sparse indexes, in Kafka's formats: offset to position, and time to offset."""
 
+import bisect
 import struct
 
 import msgspec
@@ -72,6 +73,13 @@ class _Entries:
                 high = middle
         return found
 
+    def prefix(self, field: int, limit: int) -> tuple[bytes, tuple[int, ...] | None]:
+        """The stored entries in which this field is below `limit`, and the last of them. Blocks."""
+        stored = self._files.host.disk.open(self.path).read(0, self.stored_bytes) if self.stored_bytes else b""
+        unpack, width = self._layout.unpack_from, self._layout.size
+        size = width * bisect.bisect_left(range(0, len(stored), width), limit, key=lambda at: unpack(stored, at)[field])
+        return stored[:size], unpack(stored, size - width) if size else None
+
     def matches_file(self) -> bool:
         """Blocks."""
         try:
@@ -96,7 +104,7 @@ class SegmentIndex:
 
     def note(self, header: BatchHeader, position: int, size: int, interval_bytes: int) -> bool:
         """Takes in the segment's next batch. True when it is time to `store`."""
-        if header.max_timestamp > self.max_timestamp:
+        if header.max_timestamp > self.max_timestamp:  # `note_timestamp`, without a call for each append.
             self.max_timestamp = header.max_timestamp
             self.max_timestamp_offset = header.base_offset + header.last_offset_delta
         if self._unindexed_bytes <= interval_bytes:
@@ -108,6 +116,10 @@ class SegmentIndex:
         self.note_max_timestamp()
         self.size_bytes = max(offsets.stored_bytes + len(offsets.tail), times.stored_bytes + len(times.tail))
         return len(offsets.tail) >= _MAX_TAIL_BYTES
+
+    def note_timestamp(self, header: BatchHeader) -> None:
+        if header.max_timestamp > self.max_timestamp:
+            self.max_timestamp, self.max_timestamp_offset = header.max_timestamp, header.last_offset
 
     def note_max_timestamp(self) -> None:
         """Kafka expects a finished segment's time index to end with its largest timestamp."""
@@ -137,6 +149,22 @@ class SegmentIndex:
     def matches_files(self) -> bool:
         """Blocks."""
         return self._offsets.matches_file() and self._times.matches_file()
+
+    def summary_before(self, offset: int, position: int) -> IndexSummary:
+        """Of the stored entries before a batch. Its largest timestamp leaves out the unindexed bytes. Blocks."""
+        offsets, last_offset_entry = self._offsets.prefix(1, position)
+        times, last_time_entry = self._times.prefix(1, offset - self._base_offset)
+        timestamp, relative_offset = last_time_entry or (NO_TIMESTAMP, -1)
+        return IndexSummary(
+            len(offsets),
+            crc32.iscsi(offsets),
+            len(times),
+            crc32.iscsi(times),
+            position - (last_offset_entry[1] if last_offset_entry else 0),
+            timestamp,
+            timestamp,
+            self._base_offset + relative_offset,
+        )
 
     def summary(self) -> IndexSummary:
         self.store()

@@ -1,6 +1,6 @@
 """A partition's log: a list of segments that grows at one end, and the reads and appends that run on the loop.
 
-Reads raise NotReady rather than wait for the device. What does wait is in `flushing`, `retention` and `recovery`.
+Reads raise NotReady rather than wait for the device. What does wait is in the modules that take a Log.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from ottla.protocol.batch import BatchHeader, find_timestamp, has_valid_crc
 from ottla.storage.config import LogConfig
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DamagedLog
-from ottla.storage.files import LogFiles, NotReady, write_file
+from ottla.storage.files import LogFiles, NotReady, sync_folder, write_file
 from ottla.storage.producers import Producers
 from ottla.storage.segment import Segment, SegmentSummary, file_stem
 
@@ -97,16 +97,20 @@ class Log:
         return age_ms > config.segment_ms
 
     def roll(self) -> Segment:
+        disk, finished = self.files.host.disk, self.segments[-1]
+        if not self.flushed_offset and len(self.segments) == 1:
+            # Rare enough to wait for: a log that lost only its first name would seem to have been cut by retention.
+            sync_folder(disk, self.folder)
         summary = SegmentSummary(self.end_offset, self.end_offset)
         segment = Segment(self.files, self.folder, summary, self.config.index_interval_bytes)
         segment.create_files()
-        finished = self.segments[-1]
+        if not finished.is_checkpointed:  # Otherwise this snapshot is on the device already.
+            with contextlib.suppress(OSError):  # A snapshot only saves replaying the log.
+                write_file(disk, self.snapshot_path(self.end_offset), self.producers.snapshot())
         finished.index.note_max_timestamp()
         finished.is_checkpointed = False
         self.segments.append(segment)
         self._roll_jitter = self.files.host.random.random()
-        with contextlib.suppress(OSError):  # A snapshot only saves replaying the log.
-            write_file(self.files.host.disk, self.snapshot_path(self.end_offset), self.producers.snapshot())
         return segment
 
     def snapshot_path(self, offset: int) -> str:

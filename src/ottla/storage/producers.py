@@ -78,6 +78,10 @@ class Producers:
         del producer.batches[:-REMEMBERED_BATCHES]
         producer.last_write_ms = now_ms
 
+    def wrote_since(self, offset: int) -> bool:
+        """Whether any remembered batch lies at or after `offset`."""
+        return any(producer.batches[-1][2] >= offset for producer in self._by_id.values())
+
     def forget_silent_since(self, time_ms: int) -> None:
         """By the broker's clock, not the records': a producer that replays old records is still alive."""
         self._by_id = {id_: producer for id_, producer in self._by_id.items() if producer.last_write_ms > time_ms}

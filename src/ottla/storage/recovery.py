@@ -1,5 +1,6 @@
 """Opens a log: trusts what the checkpoint describes, checks every batch after it, and cuts off a torn tail."""
 
+import functools
 import logging
 from collections.abc import AsyncIterator
 
@@ -14,7 +15,7 @@ from ottla.storage.files import LogFiles, read_file, sync_file, write_file
 from ottla.storage.identity import write_topic_id
 from ottla.storage.log import Log
 from ottla.storage.producers import Producers
-from ottla.storage.retention import delete_segments
+from ottla.storage.retention import base_offsets_in, delete_segments
 from ottla.storage.segment import Segment, SegmentSummary, offsets_named
 
 logger = logging.getLogger(__name__)
@@ -35,40 +36,47 @@ def create_log(files: LogFiles, folder: str, topic_id: bytes, config: LogConfig)
 
 async def open_log(files: LogFiles, folder: str, config: LogConfig) -> Log:
     """Raises DamagedLog, having deleted no record, if flushed data is missing or changed."""
+    try:
+        return await _recover(files, folder, config)
+    except BaseException:
+        files.forget_folder(folder)
+        raise
+
+
+async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
     disk = files.host.disk
     names = disk.list_folder(folder)
+    flushed_offset = read_flushed_offset(disk, folder)
     try:
         checkpoint = read_checkpoint(disk, folder)
-        flushed_offset = max(checkpoint.end_offset, read_flushed_offset(disk, folder))
-        safe_to_cut_from = flushed_offset
+        safe_to_cut_from = flushed_offset = max(checkpoint.end_offset, flushed_offset)
     except DamagedLog as error:
         logger.warning("%s; reading the whole log instead", error)
-        checkpoint, flushed_offset, safe_to_cut_from = Checkpoint(FORMAT), 0, NEVER
+        checkpoint, safe_to_cut_from = Checkpoint(FORMAT), NEVER
 
     base_offsets = offsets_named(names, ".log")
     if not base_offsets and safe_to_cut_from:
         raise DamagedLog(f"{folder} has lost its segments")
-    segments = await _checkpointed_segments(files, folder, config, checkpoint, base_offsets)
+    segments = await _checkpointed_segments(files, folder, config, checkpoint, base_offsets[0]) if base_offsets else []
     if not segments:
         segments = [_empty_segment(files, folder, base_offsets[0] if base_offsets else 0, config)]
         segments[0].create_files()
     log = Log(files, folder, config, segments)
     log.start_offset = max(log.start_offset, checkpoint.start_offset)
-    log.epochs = LeaderEpochs(checkpoint.epochs)
-    log.epochs.drop_before(log.start_offset)
+    if checkpoint.end_offset >= log.start_offset:  # Otherwise epochs that it never saw may have come and gone.
+        log.epochs = LeaderEpochs(checkpoint.epochs)
+        log.epochs.drop_before(log.start_offset)
     log.flushed_offset = max(flushed_offset, log.start_offset)
-    snapshot_offsets = offsets_named(names, ".snapshot")
-    await _restore_producers(log, [offset for offset in snapshot_offsets if offset <= log.end_offset])
+    await restore_producers(log)
 
     unread = await _replay_tail(log, [offset for offset in base_offsets if offset > segments[-1].base_offset])
     torn_bytes = disk.file_size(log.segments[-1].path) - log.segments[-1].size_bytes
     if log.end_offset < (safe_to_cut_from if torn_bytes or unread else flushed_offset):
         place = f"{log.segments[-1].path} is damaged or cut short at byte {log.segments[-1].size_bytes}"
         raise DamagedLog(f"{place} (offset {log.end_offset}), which had been flushed")
-    stale_snapshots = [offset for offset in snapshot_offsets if offset > log.end_offset]
-    if torn_bytes or unread or stale_snapshots:
+    if torn_bytes or unread or any(offset > log.end_offset for offset in offsets_named(names, ".snapshot")):
         logger.warning("%s: cutting off a write that a crash left unfinished, at offset %d", folder, log.end_offset)
-        await files.host.workers.run(_cut_tail, log, unread, stale_snapshots)
+        await files.host.workers.run(cut_tail, log)
     log.high_watermark = min(max(checkpoint.high_watermark, log.start_offset), log.end_offset)
     if not log.end_offset:
         log.segments[0].is_checkpointed = not safe_to_cut_from
@@ -80,14 +88,14 @@ def _empty_segment(files: LogFiles, folder: str, base_offset: int, config: LogCo
 
 
 async def _checkpointed_segments(
-    files: LogFiles, folder: str, config: LogConfig, checkpoint: Checkpoint, base_offsets: list[int]
+    files: LogFiles, folder: str, config: LogConfig, checkpoint: Checkpoint, first_offset: int
 ) -> list[Segment]:
     """The segments that the checkpoint describes, without reading more than the end of the last."""
     disk = files.host.disk
     # Retention deletes before it checkpoints, so the oldest may be gone.
-    summaries = [summary for summary in checkpoint.segments if summary.base_offset >= base_offsets[0]]
+    summaries = [summary for summary in checkpoint.segments if summary.base_offset >= first_offset]
     if len(summaries) < len(checkpoint.segments):
-        logger.warning("%s: the segments before offset %d are gone, so the log starts there", folder, base_offsets[0])
+        logger.warning("%s: the segments before offset %d are gone, so the log starts there", folder, first_offset)
     segments = [Segment(files, folder, summary, config.index_interval_bytes) for summary in summaries]
     for segment in segments:
         is_last = segment is segments[-1]
@@ -113,20 +121,22 @@ async def _checkpointed_segments(
     return segments
 
 
-async def _restore_producers(log: Log, snapshot_offsets: list[int]) -> None:
+async def restore_producers(log: Log) -> None:
     """From the newest sound snapshot and the batches after it. The last checkpoint left one at the very end."""
-    host, replay_offset = log.files.host, log.start_offset
+    host, replay_offset = log.files.host, log.segments[0].base_offset
     now_ms = host.clock.now_ms()
-    for offset in reversed(snapshot_offsets):
+    for offset in reversed(offsets_named(host.disk.list_folder(log.folder), ".snapshot")):
+        if not replay_offset <= offset <= log.end_offset:  # An older one lacks batches that retention has deleted.
+            continue
         producers = Producers.from_snapshot(read_file(host.disk, log.snapshot_path(offset)) or b"", now_ms)
         if producers is not None:
             log.producers, replay_offset = producers, offset
             break
     for segment in log.segments_from(replay_offset):
-        position = 0
-        async for header in _valid_batches(log.files, segment.file(), 0, segment.size_bytes):
+        position = await log.files.when_ready(functools.partial(segment.locate, replay_offset))
+        async for header in _valid_batches(log.files, segment.file(), position, segment.size_bytes):
             position += header.size_bytes
-            if header.producer_id >= 0 and header.base_offset >= replay_offset:
+            if header.producer_id >= 0:
                 log.producers.note(header, now_ms)
         if position != segment.size_bytes:
             raise DamagedLog(f"{segment.path} is damaged at byte {position}, which had been flushed")
@@ -170,13 +180,18 @@ async def _valid_batches(files: LogFiles, file: File, position: int, end: int) -
         await pacer.breathe()
 
 
-def _cut_tail(log: Log, unread_base_offsets: list[int], snapshot_offsets: list[int]) -> None:
-    """Durably, or after another crash what was cut could be taken for the sequel of what is written next."""
+def cut_tail(log: Log) -> None:
+    """Removes all that lies beyond the log's end, newest first. Blocks.
+
+    Durably, or after another crash what was cut could be taken for the sequel of what is written next.
+    """
     disk, last = log.files.host.disk, log.segments[-1]
-    for offset in snapshot_offsets:
-        disk.remove(log.snapshot_path(offset))
-    unread = [_empty_segment(log.files, log.folder, offset, log.config) for offset in reversed(unread_base_offsets)]
-    delete_segments(disk, log.folder, unread)
+    for offset in offsets_named(disk.list_folder(log.folder), ".snapshot"):
+        if offset > log.end_offset:
+            disk.remove(log.snapshot_path(offset))
+    later = [offset for offset in base_offsets_in(disk, log.folder) if offset > last.base_offset]
+    delete_segments(disk, log.folder, later[::-1])
     file = disk.open(last.path)
     file.truncate(last.size_bytes)
     sync_file(file, last.path)
+    last.index.trim_files()

@@ -6,7 +6,7 @@ from ottla.host import Disk
 from ottla.storage.files import sync_folder
 from ottla.storage.flushing import checkpoint_locked
 from ottla.storage.log import Log
-from ottla.storage.segment import Segment
+from ottla.storage.segment import SEGMENT_SUFFIXES, Segment, file_stem, offsets_named
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,12 @@ async def apply_retention(log: Log) -> None:
         if not expired:
             return
         if expired[-1] is log.segments[-1]:
-            log.roll()  # The empty segment's name keeps the log's end offset.
+            try:
+                log.roll()  # The empty segment's name keeps the log's end offset.
+            except OSError:
+                expired.pop()  # The others may free the space for that.
+                if not expired:
+                    raise
         del log.segments[: len(expired)]
         log.start_offset = max(log.start_offset, log.segments[0].base_offset)
         log.epochs.drop_before(log.start_offset)
@@ -42,14 +47,25 @@ async def apply_retention(log: Log) -> None:
             segment.close()
         logger.info("%s: retention moved the start to offset %d", log.folder, log.start_offset)
         # Deleting comes before the checkpoint, which needs space: this is how a full disk gets some back.
-        await host.workers.run(delete_segments, host.disk, log.folder, expired)
+        await host.workers.run(_delete_before, host.disk, log.folder, log.segments[0].base_offset)
         await checkpoint_locked(log)
 
 
-def delete_segments(disk: Disk, folder: str, segments: list[Segment]) -> None:
+def _delete_before(disk: Disk, folder: str, offset: int) -> None:
+    """By the folder's listing, so that what a failed deletion left behind goes first."""
+    delete_segments(disk, folder, [base for base in base_offsets_in(disk, folder) if base < offset])
+
+
+def base_offsets_in(disk: Disk, folder: str) -> list[int]:
+    """Of every segment that has any file there, in order."""
+    names = disk.list_folder(folder)
+    return sorted({offset for suffix in SEGMENT_SUFFIXES for offset in offsets_named(names, suffix)})
+
+
+def delete_segments(disk: Disk, folder: str, base_offsets: list[int]) -> None:
     """In the order given and one at a time, so that a crash leaves no hole in the log."""
     sync_folder(disk, folder)
-    for segment in segments:
-        for path in reversed(segment.paths):
-            disk.remove(path)
+    for base_offset in base_offsets:
+        for suffix in SEGMENT_SUFFIXES:
+            disk.remove(file_stem(folder, base_offset) + suffix)
         sync_folder(disk, folder)

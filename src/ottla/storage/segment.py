@@ -19,6 +19,8 @@ _WALK_BYTES = 8192  # Read at a time while walking headers: twice the usual dist
 _READ_AHEAD_BYTES = 1 << 20
 _MAX_BOOKMARKS = 32
 
+SEGMENT_SUFFIXES = (".timeindex", ".index", ".log")  # In the order of deletion.
+
 
 class SegmentSummary(msgspec.Struct, frozen=True, array_like=True):
     """A segment as a checkpoint records it."""
@@ -43,7 +45,15 @@ def offsets_named(names: list[str], suffix: str) -> list[int]:
 
 
 class Segment:
-    def __init__(self, files: LogFiles, folder: str, summary: SegmentSummary, index_interval_bytes: int) -> None:
+    def __init__(
+        self,
+        files: LogFiles,
+        folder: str,
+        summary: SegmentSummary,
+        index_interval_bytes: int,
+        *,
+        index_is_trusted: bool = False,
+    ) -> None:
         self._files = files
         self._stem = file_stem(folder, summary.base_offset)
         self.path = self._stem + ".log"
@@ -56,7 +66,7 @@ class Segment:
         self.index_interval_bytes = index_interval_bytes
         self.index = SegmentIndex(files, self._stem, summary.base_offset, summary.index)
         # Index files from an earlier run are checked against their CRCs before the first use.
-        self._index_is_trusted = not summary.size_bytes
+        self._index_is_trusted = index_is_trusted or not summary.size_bytes
         self.is_checkpointed = False  # The files are flushed, and the checkpoint describes them.
         self.is_deleted = False
         # Offsets at which reads ended, with their positions: a consumer that keeps up never needs the index.
@@ -176,6 +186,8 @@ class Segment:
 
     async def check_index(self, *, at_start: bool = False) -> None:
         """Rebuilds the index if its files have changed. The segment takes no appends meanwhile."""
+        if self._index_is_trusted:
+            return
         host = self._files.host
         if not (self.index.matches_files() if at_start else await host.workers.run(self.index.matches_files)):
             pacer, steps = Pacer(host.clock), self._rebuild_index()
