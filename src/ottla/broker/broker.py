@@ -95,8 +95,9 @@ def _folder_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = "it is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror
         raise UnusableFolder(
-            f"cannot use {error.filename or 'the data folder'}: {error.strerror}. Mend that, or pass --data-dir."
+            f"cannot use {error.filename or 'the data folder'}: {cause}. Mend that, or pass --data-dir."
         ) from error
 
 

@@ -18,6 +18,7 @@ from ottla.net.outbox import Outbox
 from ottla.protocol.api import REQUEST_HEADER
 from ottla.protocol.apis import PRODUCE
 from ottla.protocol.codec import READ_ERRORS
+from ottla.protocol.messages.fetch import FetchResponse
 from ottla.protocol.primitives import MalformedMessage, read_tags
 from ottla.protocol.schema import Message
 from ottla.storage.errors import DiskFailure
@@ -166,6 +167,8 @@ class Connection(asyncio.BufferedProtocol):
         if self._client_is_done:
             if frame is None and outbox.is_empty and not (parked and isinstance(parked[-1].response, asyncio.Task)):
                 self._close()
+            elif parked and parked[0].exchange.is_fetch and not parked[0].response.done():
+                parked[0].response.set_result(FetchResponse())  # No long poll for a client that has left.
         elif self._is_reading != (frame is None or len(frames) < MAX_UNSERVED_BYTES):
             self._is_reading = not self._is_reading
             (self._transport.resume_reading if self._is_reading else self._transport.pause_reading)()
@@ -201,7 +204,7 @@ class Connection(asyncio.BufferedProtocol):
     def _send(self, exchange: Exchange, correlation_id: int, response: Message | None) -> None:
         if response is None:
             return
-        if exchange.sends_files:
+        if exchange.is_fetch:
             self._outbox.add_parts(exchange.frame_parts(correlation_id, response))
         else:
             self._outbox.add(exchange.frame(correlation_id, response))

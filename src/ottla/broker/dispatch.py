@@ -24,7 +24,7 @@ class Exchange(msgspec.Struct, frozen=True):
     write: codec.Writer
     has_request_tags: bool
     response_tags: bytes
-    sends_files: bool
+    is_fetch: bool
 
     def frame(self, correlation_id: int, response: Any) -> bytes:
         body = b"".join(self.write(response, [self.response_tags]))
@@ -54,5 +54,5 @@ def exchange_for(key: int, version: int) -> Exchange:
         api.response_writer(version),
         has_request_tags=api.is_flexible(version),
         response_tags=b"\0" if api.has_response_tags(version) else b"",
-        sends_files=api is apis.FETCH,
+        is_fetch=api is apis.FETCH,
     )

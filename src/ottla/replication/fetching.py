@@ -1,6 +1,7 @@
 """Serves one fetch: at once if there is enough to send, and otherwise when a write or the deadline ends its wait."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, TypeVarTuple
 
@@ -56,8 +57,9 @@ class Fetch:
         self._watched = self._partitions
         for partition in self._watched:
             partition.watchers[self._wake] = None
-        self._timer: Timer = self._clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
-        self._answered.add_done_callback(self._stop_waiting)
+        timer = self._clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
+        # The timer is not kept here: a reference cycle would hold the reply's files open until a collection.
+        self._answered.add_done_callback(functools.partial(self._stop_waiting, timer))
         self._warm_if_cold()
         return self._answered
 
@@ -71,8 +73,8 @@ class Fetch:
         self._is_due = True
         self._wake()
 
-    def _stop_waiting(self, _: object) -> None:
-        self._timer.cancel()
+    def _stop_waiting(self, timer: Timer, _: object) -> None:
+        timer.cancel()
         for partition in self._watched:
             partition.watchers.pop(self._wake, None)
 
