@@ -1,0 +1,45 @@
+"""Batches agree with those of an independent implementation, kafka-python's, in every codec."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+
+from ottla.protocol.batch import Record, build_batch, read_records, split_batches
+from ottla.protocol.compression import Compression
+from ottla.protocol.validation import BatchRules, validate
+from tests.support.wire import batch_of
+
+FIELD = st.none() | st.binary(max_size=10) | st.just(b"compressible" * 50)
+HEADERS = st.lists(st.tuples(st.text(max_size=3).map(str.encode), FIELD), max_size=2)
+RECORDS = st.lists(st.builds(Record, FIELD, FIELD, st.integers(0, 2**41), HEADERS, st.just(-1)), min_size=1, max_size=4)
+
+
+def with_text_keys(headers):
+    return [(key.decode(), value) for key, value in headers]
+
+
+@pytest.mark.parametrize("codec", Compression)
+@settings(max_examples=settings.default.max_examples // 2)
+@given(records=RECORDS)
+def test_each_side_reads_what_the_other_builds(codec, records):
+    ours = build_batch(records, codec, producer_id=5, producer_epoch=6, base_sequence=7)
+    parsed = DefaultRecordBatch(bytes(ours))
+    assert parsed.validate_crc()
+    assert [(r.key, r.value, r.timestamp, r.headers, r.offset) for r in parsed] == [
+        (r.key, r.value, r.timestamp, with_text_keys(r.headers), offset) for offset, r in enumerate(records)
+    ]
+
+    builder = DefaultRecordBatchBuilder(2, int(codec), False, 5, 6, 7, 1 << 20)
+    for offset, record in enumerate(records):
+        builder.append(offset, record.timestamp, record.key, record.value, with_text_keys(record.headers))
+    theirs, header = validate(memoryview(builder.build()), BatchRules(), now_ms=2**41)
+    assert read_records(theirs, header) == [record._replace(offset=offset) for offset, record in enumerate(records)]
+    if codec == Compression.NONE:
+        assert theirs[16:] == ours[16:]  # The leader epoch before it is the broker's to set.
+
+
+def test_splitting_leaves_out_a_batch_that_is_cut_off():
+    one = bytes(batch_of(b"a"))
+    for size in range(len(one)):
+        assert [batch for _, batch in split_batches(one * 2 + one[:size])] == [one, one]

@@ -1,0 +1,63 @@
+"""The record loops give the same answers compiled and as plain Python, for good bytes and bad."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ottla.protocol import records as installed
+from ottla.protocol.primitives import MalformedMessage
+from tests.support.mutations import mutated
+
+_spec = importlib.util.spec_from_file_location("plain_records", Path(installed.__file__).with_name("records.py"))
+plain = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(plain)
+
+INT64 = st.integers(-(2**63), 2**63 - 1)
+FIELD = st.none() | st.binary(max_size=5) | st.just(bytes(70))
+RECORDS = st.lists(
+    st.tuples(INT64, FIELD, FIELD, st.lists(st.tuples(st.binary(max_size=3), FIELD), max_size=2)), max_size=3
+).map(lambda records: [(index, *record) for index, record in enumerate(records)])
+
+
+def outcome(function, *arguments):
+    try:
+        return function(*arguments)
+    except MalformedMessage as error:
+        return str(error)
+
+
+@given(RECORDS)
+def test_records_round_trip_in_both_builds(records):
+    body = bytes(plain.build_records(records))
+    assert not plain.COMPILED
+    assert installed.build_records(records) == body
+    assert installed.parse_records(body, len(records)) == plain.parse_records(body, len(records)) == records
+
+
+@settings(max_examples=settings.default.max_examples * 4)
+@given(RECORDS, INT64, st.data())
+def test_both_builds_agree_on_damaged_records(records, delta, data):
+    body = data.draw(mutated(plain.build_records(records)))
+    calls = {
+        "survey_records": (),
+        "parse_records": (),
+        "find_record": (1, delta),
+        "find_keyless": (2,),
+        "find_untimely": (2, delta, 2**64, 0),
+    }
+    for name, rest in calls.items():
+        compiled, interpreted = (
+            outcome(getattr(build, name), body, len(records), *rest) for build in (installed, plain)
+        )
+        assert compiled == interpreted, name
+
+
+@pytest.mark.parametrize("build", [installed, plain], ids=["installed", "plain"])
+def test_a_varint_may_be_padded_only_as_far_as_java_reads(build):
+    size, *rest = build.build_records([(0, 0, None, b"v", [])])
+    assert build.parse_records(bytes([size | 0x80, 0x80, 0x80, 0x80, 0, *rest]), 1) == [(0, 0, None, b"v", [])]
+    with pytest.raises(MalformedMessage, match="too long"):
+        build.survey_records(bytes([size | 0x80, 0x80, 0x80, 0x80, 0x80, 0, *rest]), 1)
