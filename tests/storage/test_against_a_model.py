@@ -82,6 +82,9 @@ class Story:
             if end > committed or not (too_old or 0 <= config.retention_bytes <= len(model._replace(start=end).data)):
                 break
             start = end
+        is_full = rig.disk.capacity_bytes is not None and rig.disk.used_bytes() >= rig.disk.capacity_bytes
+        if is_full:  # The active segment stays for this round, as none can be made in its place.
+            start = min(start, rig.base_offsets()[-1])
         try:
             rig.run(apply_retention(rig.log))
             assert rig.log.start_offset == start
