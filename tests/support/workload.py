@@ -4,7 +4,6 @@ import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Self
 
@@ -48,17 +47,21 @@ class Workload:
         self._settings = {"bootstrap.servers": address, **EAGER_CLIENT}
         self._partitions = partitions
         self._stopping = threading.Event()
-        self._threads = ThreadPoolExecutor(3)
+        self._errors: list[Exception] = []
+        # Daemons, since a commit may wait for ever for a broker that does not come back.
+        tasks = (self._write, self._read, self._commit)
+        self._threads = [threading.Thread(target=self._run, args=[task], daemon=True) for task in tasks]
 
     def __enter__(self) -> Self:
-        self._tasks = [self._threads.submit(task) for task in (self._write, self._read, self._commit)]
+        for thread in self._threads:
+            thread.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         self._stopping.set()
-        self._threads.shutdown()
-        for task in self._tasks:
-            task.result()
+        if failure is None:
+            wait_until(lambda: not any(thread.is_alive() for thread in self._threads), "the clients to finish", 90)
+            self._check_clients()
 
     def wait_for_progress(self, writes: int) -> None:
         """Waits for this many more writes on every partition, and for one more group to commit."""
@@ -67,9 +70,7 @@ class Workload:
         groups = len(history.commits_acknowledged)
 
         def progressed() -> bool:
-            for task in self._tasks:
-                if task.done():
-                    task.result()
+            self._check_clients()
             written = all(len(history.acknowledged[partition]) >= goal for partition, goal in goals.items())
             return written and len(history.commits_acknowledged) > groups
 
@@ -78,6 +79,16 @@ class Workload:
     def anomalies(self) -> list[Anomaly]:
         """Reads everything back, once the workload is closed."""
         return find_anomalies(self.history, self._stored_logs(), self._stored_commits())
+
+    def _run(self, task: Callable[[], None]) -> None:
+        try:
+            task()
+        except Exception as error:
+            self._errors.append(error)
+
+    def _check_clients(self) -> None:
+        if self._errors:
+            raise self._errors[0]
 
     def _write(self) -> None:
         def delivered(error: KafkaError | None, message: Message) -> None:
