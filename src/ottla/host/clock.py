@@ -1,8 +1,9 @@
 """Time, in Kafka's unit: milliseconds."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 
 
@@ -27,12 +28,26 @@ class Clock:
         return self._loop.call_later(delay_ms / 1000, callback)
 
     async def sleep(self, delay_ms: float) -> None:
-        woken = asyncio.Event()
-        timer = self.call_later(delay_ms, woken.set)
+        await self.wait(asyncio.Event(), delay_ms)
+
+    @contextlib.asynccontextmanager
+    async def timeout(self, delay_ms: float) -> AsyncIterator[None]:
+        """`asyncio.timeout`, by this clock."""
+        async with asyncio.timeout(None) as scope:
+            timer = self.call_later(delay_ms, lambda: scope.reschedule(0))
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+    async def wait(self, event: asyncio.Event, timeout_ms: float) -> None:
+        """Waits until the event is set or the time is up, and leaves it cleared."""
+        timer = self.call_later(timeout_ms, event.set)
         try:
-            await woken.wait()
+            await event.wait()
         finally:
             timer.cancel()
+        event.clear()
 
 
 class Pacer:

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ottla.errors import OttlaError
-from ottla.metadata.image import BrokerImage, ClusterImage, PartitionState, TopicImage
+from ottla.metadata.image import BrokerImage, ClusterImage, PartitionState, Policy, TopicImage
 
 FORMAT = 1
 
@@ -24,6 +24,20 @@ class BrokerChanged(_Change, frozen=True):
 class ControllerElected(_Change, frozen=True):
     broker_id: int
     epoch: int
+
+
+class DefaultPolicyChanged(_Change, frozen=True):
+    policy: Policy
+
+
+class BrokerOverridesChanged(_Change, frozen=True):
+    broker_id: int
+    overrides: dict[str, str]
+
+
+class TopicOverridesChanged(_Change, frozen=True):
+    topic_id: bytes
+    overrides: dict[str, str]
 
 
 class TopicCreated(_Change, frozen=True):
@@ -47,6 +61,9 @@ Change = (
     ClusterCreated
     | BrokerChanged
     | ControllerElected
+    | DefaultPolicyChanged
+    | BrokerOverridesChanged
+    | TopicOverridesChanged
     | TopicCreated
     | TopicDeleted
     | PartitionsChanged
@@ -78,6 +95,12 @@ class Draft:
                 image.brokers[broker.broker_id] = broker
             case ControllerElected(broker_id, epoch):
                 self.image = replace(image, controller_id=broker_id, controller_epoch=epoch)
+            case DefaultPolicyChanged(policy):
+                self.image = replace(image, default_policy=policy)
+            case BrokerOverridesChanged(broker_id, overrides):
+                self.image = replace(image, broker_overrides=image.broker_overrides | {broker_id: overrides})
+            case TopicOverridesChanged(topic_id, overrides):
+                self._put(replace(image.topics_by_id[topic_id], overrides=overrides))
             case TopicCreated(topic):
                 self._put(topic)
             case TopicDeleted(topic_id):
@@ -102,6 +125,8 @@ def changes_to_build(image: ClusterImage) -> list[Change]:
         ClusterCreated(image.cluster_id),
         ControllerElected(image.controller_id, image.controller_epoch),
         ProducerIdsTaken(image.next_producer_id),
+        DefaultPolicyChanged(image.default_policy),
+        *(BrokerOverridesChanged(*entry) for entry in image.broker_overrides.items()),
         *map(BrokerChanged, image.brokers.values()),
         *map(TopicCreated, image.topics.values()),
     ]
@@ -111,8 +136,12 @@ class UnreadableMetadata(OttlaError):
     """The store holds something that this version cannot apply."""
 
 
-def encode_changes(changes: list[Change]) -> bytes:
-    return bytes([FORMAT]) + msgspec.msgpack.encode(changes)
+COMMIT_ID_BYTES = 8
+
+
+def encode_changes(changes: list[Change], commit_id: bytes = bytes(COMMIT_ID_BYTES)) -> bytes:
+    """By its id a broker knows its own commit, when the store's reply was lost."""
+    return bytes([FORMAT]) + commit_id + msgspec.msgpack.encode(changes)
 
 
 def decode_changes(payload: bytes) -> list[Change]:
@@ -121,6 +150,6 @@ def decode_changes(payload: bytes) -> list[Change]:
             f"the metadata has format {payload[0]}, and this Ottla reads up to {FORMAT}. Upgrade Ottla."
         )
     try:
-        return msgspec.msgpack.decode(payload[1:], type=list[Change])
+        return msgspec.msgpack.decode(payload[1 + COMMIT_ID_BYTES :], type=list[Change])
     except msgspec.DecodeError as error:
         raise UnreadableMetadata(f"the metadata store is damaged ({error}). Restore it from a backup.") from error

@@ -4,6 +4,8 @@ import msgspec
 
 NO_BROKER = -1
 
+Brokers = tuple[int, ...]
+
 
 class Endpoint(msgspec.Struct, frozen=True):
     host: str  # Empty: whichever address the client dialled.
@@ -15,14 +17,46 @@ class BrokerImage(msgspec.Struct, frozen=True):
     epoch: int  # The revision at which this run of the broker registered.
     endpoints: dict[str, Endpoint]  # By listener name.
     rack: str | None = None
+    is_fenced: bool = False  # Starting, stopped or unheard: it leads nothing and is in no ISR.
+
+
+class LogPosition(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
+    """How far one replica's log goes. The greater of two holds every committed record that the lesser does."""
+
+    last_epoch: int
+    end_offset: int
+    broker_id: int
+
+
+class Reassignment(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    original: Brokers
+    target: Brokers
+
+    @property
+    def adding(self) -> Brokers:
+        return tuple(broker_id for broker_id in self.target if broker_id not in self.original)
+
+    @property
+    def removing(self) -> Brokers:
+        return tuple(broker_id for broker_id in self.original if broker_id not in self.target)
 
 
 class PartitionState(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    replicas: tuple[int, ...]  # The preferred leader first.
-    isr: tuple[int, ...]
+    replicas: Brokers  # The preferred leader first.
+    isr: Brokers
     leader: int
-    leader_epoch: int = 0  # Rises with each election.
+    leader_epoch: int = 0  # Rises with each election, and when a replica is removed.
     partition_epoch: int = 0  # Rises with each change.
+    # The high watermark stands still while the ISR is too small, so those that left it then still hold all that is
+    # committed (KIP-966). They are `eligible` to lead; once they have crashed, they are only `last_known`.
+    eligible: Brokers = ()
+    last_known: Brokers = ()
+    positions: tuple[LogPosition, ...] = ()  # Reported by the replicas while there is nobody to elect for sure.
+    reassignment: Reassignment | None = None
+
+    @property
+    def needs_positions(self) -> bool:
+        return not self.isr and not self.eligible
 
 
 class TopicImage(msgspec.Struct, frozen=True):
@@ -32,12 +66,39 @@ class TopicImage(msgspec.Struct, frozen=True):
     overrides: dict[str, str] = {}  # The settings that were set on this topic.
 
 
+class Policy(msgspec.Struct, frozen=True):
+    """The settings on which elections and leaders must agree, so they come from the metadata, not from a file."""
+
+    min_insync_replicas: int = 1
+    allows_unclean_election: bool = False
+
+    def min_isr(self, state: PartitionState) -> int:
+        """Never more than the partition has replicas, not counting those that are being added."""
+        return min(self.min_insync_replicas, len(state.reassignment.original if state.reassignment else state.replicas))
+
+
 class ClusterImage(msgspec.Struct, frozen=True):
     revision: int = 0
     cluster_id: str = ""
     controller_id: int = NO_BROKER
     controller_epoch: int = 0
     next_producer_id: int = 0
+    default_policy: Policy = Policy()  # From the controller's settings.
     brokers: dict[int, BrokerImage] = {}
+    broker_overrides: dict[int, dict[str, str]] = {}  # Set at run time. Under NO_BROKER, for every broker.
     topics: dict[str, TopicImage] = {}
     topics_by_id: dict[bytes, TopicImage] = {}
+
+    def is_active(self, broker_id: int) -> bool:
+        return broker_id in self.brokers and not self.brokers[broker_id].is_fenced
+
+    @property
+    def active_brokers(self) -> list[BrokerImage]:
+        return [self.brokers[broker_id] for broker_id in sorted(self.brokers) if self.is_active(broker_id)]
+
+    def policy(self, topic: TopicImage) -> Policy:
+        default, unclean = self.default_policy, topic.overrides.get("unclean.leader.election.enable")
+        return Policy(
+            int(topic.overrides.get("min.insync.replicas", default.min_insync_replicas)),
+            default.allows_unclean_election if unclean is None else unclean == "true",
+        )

@@ -4,10 +4,11 @@ from random import Random
 
 import msgspec
 
-from ottla.metadata.changes import Draft, PartitionsChanged, TopicCreated, TopicDeleted
-from ottla.metadata.image import ClusterImage, PartitionState, TopicImage
+from ottla.metadata.changes import Draft, PartitionsChanged, TopicCreated, TopicDeleted, TopicOverridesChanged
+from ottla.metadata.elections import change_partitions, unchanged
+from ottla.metadata.image import Brokers, ClusterImage, PartitionState, TopicImage
 from ottla.metadata.names import check_topic_name
-from ottla.metadata.placement import Replicas, check_placement, place
+from ottla.metadata.placement import check_placement, place
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.ids import new_id
 
@@ -22,7 +23,7 @@ class TopicPlan(msgspec.Struct, frozen=True):
     partition_count: int
     replication_factor: int
     overrides: dict[str, str] = {}
-    placements: list[Replicas] | None = None  # The client's choice, instead of the two counts.
+    placements: list[Brokers] | None = None  # The client's choice, instead of the two counts.
 
 
 def existing_topic(image: ClusterImage, name: str) -> TopicImage:
@@ -52,7 +53,7 @@ def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     return topic
 
 
-def grow_topic(draft: Draft, name: str, count: int, placements: list[Replicas] | None, random: Random) -> None:
+def grow_topic(draft: Draft, name: str, count: int, placements: list[Brokers] | None, random: Random) -> None:
     topic = existing_topic(draft.image, name)
     before = len(topic.partitions)
     if not before < count <= MAX_PARTITIONS:
@@ -61,7 +62,9 @@ def grow_topic(draft: Draft, name: str, count: int, placements: list[Replicas] |
     if placements is not None and len(placements) != count - before:
         message = f"{count - before} partitions are to be added, but replicas are given for {len(placements)}."
         raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
-    states = _new_partitions(draft, count - before, len(topic.partitions[0].replicas), placements, random)
+    first = topic.partitions[0]
+    replication_factor = len(first.reassignment.target if first.reassignment else first.replicas)
+    states = _new_partitions(draft, count - before, replication_factor, placements, random)
     draft.add(PartitionsChanged(topic.topic_id, dict(enumerate(states, before))))
     draft.new_partitions += len(states)
 
@@ -70,14 +73,25 @@ def delete_topic(draft: Draft, topic: TopicImage) -> None:
     draft.add(TopicDeleted(topic.topic_id))
 
 
+def set_topic_overrides(draft: Draft, topic: TopicImage, overrides: dict[str, str]) -> None:
+    if overrides != topic.overrides:
+        draft.add(TopicOverridesChanged(topic.topic_id, overrides))
+        change_partitions(draft, draft.image.topics_by_id[topic.topic_id], unchanged)  # The policy may be another.
+
+
 def _new_partitions(
-    draft: Draft, count: int, replication_factor: int, placements: list[Replicas] | None, random: Random
+    draft: Draft, count: int, replication_factor: int, placements: list[Brokers] | None, random: Random
 ) -> list[PartitionState]:
     if draft.new_partitions + count > MAX_NEW_PARTITIONS:
         raise Refusal(ErrorCode.POLICY_VIOLATION, f"One request can create at most {MAX_NEW_PARTITIONS} partitions.")
     if placements is None:
-        placements = place(list(draft.image.brokers.values()), count, replication_factor, random)
+        placements = place(draft.image, count, replication_factor, random)
     else:
         for replicas in placements:
             check_placement(draft.image, replicas, replication_factor)
-    return [PartitionState(replicas, replicas, replicas[0]) for replicas in placements]
+    states = []
+    for replicas in placements:
+        if not (isr := tuple(filter(draft.image.is_active, replicas))):
+            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"None of the brokers {list(replicas)} is running.")
+        states.append(PartitionState(replicas, isr, isr[0]))
+    return states

@@ -1,0 +1,126 @@
+"""Who may lead a partition. Every change to a partition passes through `change_partitions`, which settles that.
+
+The invariant: each member of the ISR, and each eligible replica, holds every committed record.
+"""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from ottla.metadata.changes import Draft, PartitionsChanged
+from ottla.metadata.image import NO_BROKER, Brokers, ClusterImage, LogPosition, PartitionState, Policy, TopicImage
+
+# What a replica whose log is damaged reports as its last epoch: it has answered, but cannot lead.
+DAMAGED = -2
+
+Step = Callable[[int, PartitionState, Policy], PartitionState]
+
+
+def change_partitions(draft: Draft, topic: TopicImage, step: Step, numbers: Iterable[int] | None = None) -> None:
+    """Applies `step` to some or all of a topic's partitions, then elects where it is needed and raises the epochs."""
+    image, policy, states = draft.image, draft.image.policy(topic), {}
+    for number in range(len(topic.partitions)) if numbers is None else numbers:
+        before = topic.partitions[number]
+        after = _settle(image, step(number, before, policy), policy)
+        if after != before:
+            # A removed replica deletes its log. If it is added again, only a fetch under the new epoch may count.
+            is_new_epoch = after.leader != before.leader or bool(without(before.replicas, after.replicas))
+            leader_epoch = before.leader_epoch + is_new_epoch
+            states[number] = replace(after, leader_epoch=leader_epoch, partition_epoch=before.partition_epoch + 1)
+    if states:
+        draft.add(PartitionsChanged(topic.topic_id, states))
+
+
+def change_all_partitions(draft: Draft, step: Step) -> None:
+    for topic in list(draft.image.topics.values()):
+        change_partitions(draft, topic, step)
+
+
+def unchanged(number: int, state: PartitionState, policy: Policy) -> PartitionState:
+    return state
+
+
+def without(brokers: Brokers, others: Brokers) -> Brokers:
+    return tuple(broker_id for broker_id in brokers if broker_id not in others)
+
+
+def with_isr(state: PartitionState, isr: Brokers, policy: Policy) -> PartitionState:
+    if len(isr) >= policy.min_isr(state):
+        return replace(state, isr=isr, eligible=(), last_known=())
+    eligible = without(state.eligible + state.isr, isr)
+    return replace(state, isr=isr, eligible=eligible, last_known=without(state.last_known, isr))
+
+
+def distrust(state: PartitionState, broker_id: int, policy: Policy) -> PartitionState:
+    """The replica may have lost records, so it is no longer a safe choice, only one to wait for."""
+    state = with_isr(state, without(state.isr, (broker_id,)), policy)
+    positions = tuple(position for position in state.positions if position.broker_id != broker_id)
+    last_known = state.last_known + ((broker_id,) if broker_id in state.eligible else ())
+    return replace(state, eligible=without(state.eligible, (broker_id,)), last_known=last_known, positions=positions)
+
+
+def with_position(state: PartitionState, position: LogPosition) -> PartitionState:
+    others = (known for known in state.positions if known.broker_id != position.broker_id)
+    return replace(state, positions=(*others, position))
+
+
+def elect_unclean(image: ClusterImage, state: PartitionState) -> PartitionState:
+    """Any running replica leads, the furthest if that is known, and what only the others hold is lost."""
+    reported = {position.broker_id: (position.last_epoch, position.end_offset) for position in state.positions}
+    running = [b for b in state.replicas if image.is_active(b) and reported.get(b, (0, 0))[0] != DAMAGED]
+    if not running:
+        return state
+    leader = max(running, key=lambda broker_id: (broker_id in state.last_known, reported.get(broker_id, (-1, -1))))
+    return replace(state, leader=leader, isr=(leader,), eligible=(), last_known=(), positions=())
+
+
+def _settle(image: ClusterImage, state: PartitionState, policy: Policy) -> PartitionState:
+    is_healthy = state.leader in state.isr and not (state.eligible or state.last_known or state.reassignment)
+    if is_healthy:
+        return state
+    state = _finish_reassignment(state, policy)
+    state = with_isr(state, state.isr, policy)
+    return state if state.leader in state.isr else _elect(image, state, policy)
+
+
+def _finish_reassignment(state: PartitionState, policy: Policy) -> PartitionState:
+    """Once the new replicas are in sync, and enough stay that writes go on."""
+    if state.reassignment is None:
+        return state
+    target = state.reassignment.target
+    isr = without(state.isr, state.reassignment.removing)
+    if without(state.reassignment.adding, isr) or len(isr) < min(policy.min_insync_replicas, len(target)):
+        return state
+    return replace(state, replicas=target, isr=isr, reassignment=None)
+
+
+def _elect(image: ClusterImage, state: PartitionState, policy: Policy) -> PartitionState:
+    safe = state.isr or tuple(filter(image.is_active, state.eligible))
+    leader = next((broker_id for broker_id in state.replicas if broker_id in safe), None)
+    if leader is None and state.needs_positions:
+        leader = _furthest(image, state)
+    if leader is not None:
+        return replace(with_isr(state, state.isr or (leader,), policy), leader=leader, positions=())
+    state = replace(state, leader=NO_BROKER)
+    # While every replica that could know better is running, its report is a moment away.
+    is_recovering = state.needs_positions and all(map(image.is_active, state.last_known)) and _awaited(image, state)
+    return elect_unclean(image, state) if policy.allows_unclean_election and not is_recovering else state
+
+
+def _awaited(image: ClusterImage, state: PartitionState) -> Brokers:
+    expected = tuple(b for b in state.replicas if b in state.last_known or image.is_active(b))
+    return without(expected, tuple(position.broker_id for position in state.positions))
+
+
+def _furthest(image: ClusterImage, state: PartitionState) -> int | None:
+    """The replica whose log goes furthest, once the last to have been in sync, and all that run, have reported."""
+    usable = [position for position in state.positions if position.last_epoch != DAMAGED]
+    if _awaited(image, state) or not usable:
+        return None
+    best = max((position.last_epoch, position.end_offset) for position in usable)
+    if not best[1] and len(state.positions) < len(state.replicas):
+        return None  # A blank disk must not wipe the copies that have not been heard from.
+    if not any(position.broker_id in state.last_known for position in usable) and state.last_known:
+        return None  # Only damaged logs were in sync, so choosing another is an unclean election.
+    tied = [position.broker_id for position in usable if (position.last_epoch, position.end_offset) == best]
+    return next((broker_id for broker_id in state.replicas if broker_id in tied and image.is_active(broker_id)), None)
