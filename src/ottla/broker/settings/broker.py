@@ -17,7 +17,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     broker_id: Annotated[
         int, Facts(Kind.INT, "This broker's id in its cluster. -1 means the default.", low=0, also=-1, alias="node.id")
     ] = 1
-    broker_rack: Annotated[str | None, Facts(Kind.STRING, "The rack or zone that clients are told it is in.")] = None
+    broker_rack: Annotated[str | None, Facts(Kind.STRING, "Its rack or zone. Replicas are spread over the racks.")] = (
+        None
+    )
     log_dirs: Annotated[
         tuple[str, ...], Facts(Kind.LIST, "The folders that hold the data. Each partition is in one.", alias="log.dir")
     ] = ("./ottla-data",)
@@ -61,6 +63,58 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             missing_feature="web console",
         ),
     ] = True
+
+    zookeeper_connect: Annotated[
+        str | None,
+        Facts(
+            Kind.STRING, "The ZooKeeper that holds the metadata, as in `zk1,zk2:2181/ottla`. Without it, SQLite does."
+        ),
+    ] = None
+    zookeeper_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "On ZooKeeper, how long a broker may go unheard before it loses its partitions.", low=1)
+    ] = 6000
+    zookeeper_connection_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "How long to wait for a connection to ZooKeeper.", low=1)
+    ] = 6000
+    metadata_store_path: Annotated[
+        str | None,
+        Facts(
+            Kind.STRING,
+            "The SQLite file that the brokers of one machine share. A lone broker keeps it with its data. "
+            "Ottla's own setting.",
+        ),
+    ] = None
+    broker_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "On SQLite, how long a broker may go unheard before it loses its partitions.", low=1)
+    ] = 6000
+    controlled_shutdown_enable: Annotated[
+        bool, Facts(Kind.BOOLEAN, "Whether a broker hands its partitions to other leaders before it stops.")
+    ] = True
+    auto_leader_rebalance_enable: Annotated[
+        bool, Facts(Kind.BOOLEAN, "Whether partitions return to their preferred leaders by themselves.")
+    ] = True
+    leader_imbalance_check_interval_seconds: Annotated[
+        int, Facts(Kind.LONG, "How often the controller returns partitions to their preferred leaders.", low=1)
+    ] = 300
+    replica_lag_time_max_ms: Annotated[
+        int, Facts(Kind.LONG, "A follower that has not caught up for this long leaves the ISR.", low=1)
+    ] = 30_000
+    replica_fetch_wait_max_ms: Annotated[
+        int, Facts(Kind.INT, "How long a follower's fetch waits for records. Below `replica.lag.time.max.ms`.", low=0)
+    ] = 500
+    replica_fetch_max_bytes: Annotated[
+        int, Facts(Kind.INT, "The most that a follower fetches of one partition. A first batch is always whole.", low=0)
+    ] = MIB
+    replica_fetch_response_max_bytes: Annotated[
+        int, Facts(Kind.INT, "The most that a follower fetches in one request. A first batch is always whole.", low=0)
+    ] = 10 * MIB
+    replica_socket_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "How long a follower waits for its leader's reply before it connects again.", low=1)
+    ] = 30_000
+    max_incremental_fetch_session_cache_slots: Annotated[
+        int,
+        Facts(Kind.INT, "The most fetch sessions kept. A fetcher without one names every partition each time.", low=0),
+    ] = 1000
 
     auto_create_topics_enable: Annotated[
         bool, Facts(Kind.BOOLEAN, "Whether a topic is created when a client first asks for it.")

@@ -51,25 +51,33 @@ IGNORED: Final = (
         "advertised.host.name advertised.port host.name port",
     ),
     Ignored(
+        "a replication throttle is set while the cluster runs, not in a file",
+        """
+        follower.replication.throttled.rate leader.replication.throttled.rate
+        replica.alter.log.dirs.io.max.bytes.per.second
+        """,
+    ),
+    Ignored(
         "they belong to Kafka features that Ottla does not have",
         """
-        add.partitions.to.txn. alter.log.dirs. auto.include.jmx.reporter auto.leader.rebalance.enable
-        broker.heartbeat.interval.ms broker.id.generation.enable broker.session.timeout.ms config.providers
-        config.providers. confluent. control.plane.listener.name controlled.shutdown. controller.performance.
+        add.partitions.to.txn. alter.log.dirs. auto.include.jmx.reporter broker.heartbeat.interval.ms
+        broker.id.generation.enable config.providers config.providers. confluent. control.plane.listener.name
+        controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms controller.performance.
         controller.quorum. controller.quota. controller.socket.timeout.ms cordoned.log.dirs early.start.listeners
-        errors.deadletterqueue. follower.fetch.last.tiered.offset.enable follower.replication.throttled.rate
-        group.consumer. group.coordinator.rebalance.protocols group.share. group.streams.
-        initial.broker.registration.timeout.ms inter.broker.protocol.version internal.metadata. kafka.metrics.
-        leader.imbalance. leader.replication.throttled.rate listener.name. log.cleaner.backoff.ms log.cleaner.enable
-        log.cleaner.io.max.bytes.per.second log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms
-        log.local.retention. log.message.downconversion.enable log.message.format.version
-        log.message.timestamp.difference.max.ms log.preallocate log.remote. max.incremental.fetch.session.cache.slots
-        max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.
-        offsets.commit.required.acks offsets.retention.check.interval.ms offsets.retention.minutes
-        offsets.topic.compression.codec producer.id.expiration.check.interval.ms quota.window. remote. replica.
-        replication.quota. request.timeout.ms reserved.broker.max.id rlmm.config. rsm.config.
+        errors.deadletterqueue. follower.fetch.last.tiered.offset.enable group.consumer.
+        group.coordinator.rebalance.protocols group.share. group.streams. initial.broker.registration.timeout.ms
+        inter.broker.protocol.version internal.metadata. kafka.metrics. leader.imbalance.per.broker.percentage
+        listener.name. log.cleaner.backoff.ms log.cleaner.enable log.cleaner.io.max.bytes.per.second
+        log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms log.local.retention.
+        log.message.downconversion.enable log.message.format.version log.message.timestamp.difference.max.ms
+        log.preallocate log.remote. max.request.partition.size.limit metadata.log. metadata.max. metric.reporters
+        metrics. offsets.commit.required.acks offsets.retention.check.interval.ms offsets.retention.minutes
+        offsets.topic.compression.codec producer.id.expiration.check.interval.ms quota.window. remote.
+        replica.fetch.backoff.ms replica.fetch.min.bytes replica.high.watermark.checkpoint.interval.ms
+        replica.selector.class replication.quota. request.timeout.ms reserved.broker.max.id rlmm.config. rsm.config.
         server.max.startup.time.ms share. socket.connection.setup. telemetry.max.bytes transaction. transactional.
-        unclean.leader.election.interval.ms unstable. zookeeper.
+        unclean.leader.election.interval.ms unstable. zookeeper.clientCnxnSocket zookeeper.max.in.flight.requests
+        zookeeper.metadata.migration. zookeeper.ssl. zookeeper.sync.time.ms
         """,
     ),
 )
@@ -78,6 +86,8 @@ PROTECTIONS: Final = (
     Protection("security.inter.broker.protocol", "TLS or SASL", ("PLAINTEXT",)),
     Protection("security.protocol", "TLS or SASL", ("PLAINTEXT",)),
     Protection("ssl.client.auth", "client certificates", ("none",)),
+    Protection("zookeeper.ssl.client.enable", "TLS to ZooKeeper", ("false",)),
+    Protection("zookeeper.set.acl", "access control on ZooKeeper's nodes", ("false",)),
     Protection("authorizer.class.name", "access control"),
     Protection(
         "principal.builder.class",

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ottla.broker.settings.broker import Settings
+from ottla.broker.settings.cluster import check_cluster_settings
 from ottla.broker.settings.entry import Entry, SettingsError, shown
 from ottla.broker.settings.facts import Kind
 from ottla.broker.settings.listeners import read_listeners
@@ -85,6 +86,7 @@ def _build(entries: Mapping[str, Entry], warnings: list[str], data_dir: str | No
     )
     if entries:
         _check_together(settings, entries)
+        check_cluster_settings(settings, entries)
     return settings
 
 
@@ -93,6 +95,8 @@ def _read_values(entries: Mapping[str, Entry]) -> dict[str, Any]:
     for key, row in broker_rows().items():
         if key not in _READ_APART and (entry := entries.get(key)):
             values[row.attribute] = _read_value(entry, row)
+    if path := values.get("metadata_store_path"):
+        values["metadata_store_path"] = os.path.expanduser(path)
 
     facts = broker_rows()["broker.id"].facts
     ids = {parse_value(entry, facts): entry for key in ("broker.id", "node.id") if (entry := entries.get(key))}

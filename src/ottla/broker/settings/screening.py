@@ -9,7 +9,7 @@ from ottla.broker.settings.listeners import QUALIFYING_KEYS
 from ottla.broker.settings.table import broker_defaults_for, broker_rows, topic_rows
 
 _QUORUM_KEYS: Final = ("controller.quorum.voters", "controller.quorum.bootstrap.servers")
-_CLUSTER_KEYS: Final = ("process.roles", "zookeeper.connect", *_QUORUM_KEYS)
+_CLUSTER_KEYS: Final = ("process.roles", *_QUORUM_KEYS)
 
 
 def screen(entries: Mapping[str, Entry], warnings: list[str]) -> None:
@@ -64,17 +64,14 @@ def _check_protection(entry: Entry, protection: Protection) -> None:
 
 def _check_cluster(entries: Mapping[str, Entry], warnings: list[str]) -> None:
     """A file that describes one member of a larger cluster must not quietly start a cluster of one."""
-    if (entry := entries.get("zookeeper.connect")) and entry.value:
-        raise entry.error(
-            "this version of Ottla cannot keep its metadata in ZooKeeper",
-            "Remove the setting to run a single broker, which needs no ZooKeeper",
-        )
+    has_shared_store = any(
+        key in entries and entries[key].value for key in ("zookeeper.connect", "metadata.store.path")
+    )
     for key in _QUORUM_KEYS:
         if (entry := entries.get(key)) and len(entry.items()) > 1:
             raise entry.error(
-                "Ottla has no KRaft quorum. Its way to a cluster across machines is zookeeper.connect, "
-                "which this version does not support yet",
-                "Remove the setting to run a single broker",
+                "Ottla has no KRaft quorum",
+                "Remove the setting. For a cluster across machines, give every broker the same zookeeper.connect",
             )
     if entry := entries.get("process.roles"):
         roles = set(entry.items())
@@ -85,5 +82,5 @@ def _check_cluster(entries: Mapping[str, Entry], warnings: list[str]) -> None:
                 "Ottla has no separate controller process: a broker takes that role",
                 "Use a broker's file, or set process.roles=broker,controller",
             )
-        if roles == {"broker"}:
+        if roles == {"broker"} and not has_shared_store:
             warnings.append(entry.locate("process.roles=broker: Ottla joins no Kafka controller, and runs on its own."))

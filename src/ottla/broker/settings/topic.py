@@ -15,7 +15,7 @@ def _compaction(kind: Kind, meaning: str, low: int, high: int | None = None) -> 
 
 def _throttle(side: str) -> Facts:
     meaning = f"The replicas throttled on the {side}'s side, as `partition:broker` pairs, or `*` for all."
-    return Facts(Kind.LIST, meaning, support=Support.STORED, missing_feature="replication throttling")
+    return Facts(Kind.LIST, meaning)
 
 
 def _tiered(kind: Kind, meaning: str) -> Facts:
