@@ -59,13 +59,14 @@ def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
 
 def classpath() -> str:
     """Kafka's broker, tools and client. The first call on a machine downloads them."""
-    return str(cached_folder(f"kafka-{VERSION}", _download) / "*")
+    return str(cached_folder(f"kafka-{VERSION}", lambda folder: download(ARTIFACTS, folder)) / "*")
 
 
-def _download(folder: Path) -> None:
+def download(artifacts: list[tuple[str, str, str]], folder: Path) -> None:
+    """Fills the folder with these jars, each a group, a name and a version, and with those that they need."""
     dependencies = "".join(
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>"
-        for group, name, version in ARTIFACTS
+        for group, name, version in artifacts
     )
     pom = folder / "pom.xml"
     pom.write_text(

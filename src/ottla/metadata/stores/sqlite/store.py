@@ -59,13 +59,12 @@ class SqliteStore:
         """No session lingers here, so the folder id plays no part."""
         assert self._watcher is not None, "open comes first"
         if self._presence is not None and self._presence.broker_id == member.broker_id:
-            return await self.heartbeat()
+            return
         with self._failures_explained():
             async with write_lock(self._path):
                 os.stat(self._path)  # A migration may have held the lock, and taken the file away.
                 self._presence = Presence(self._path, member.broker_id, self.session_timeout_ms)
         self._watcher.own_id = member.broker_id
-        return None
 
     async def heartbeat(self) -> None:
         """It is written from the loop, so that a broker whose loop is stuck falls silent."""
@@ -86,9 +85,15 @@ class SqliteStore:
         if presence is not None:
             presence.close()
         async with self._turn:
-            parts, self._watcher, self._database = (self._watcher, self._database), None, None
-            for part in filter(None, parts):
-                await self._workers.run(part.close)
+            if self._database is not None:
+                await self._workers.run(self._disconnect)
+
+    def _disconnect(self) -> None:
+        if self._watcher is not None:
+            self._watcher.close()
+        if self._database is not None:
+            self._database.close()
+        self._watcher = self._database = None
 
     async def _write(self, work: Callable[[Database], T]) -> T:
         with self._failures_explained():

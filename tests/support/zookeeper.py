@@ -1,0 +1,137 @@
+"""Fetches Apache ZooKeeper with Maven and runs it on the loopback address, alone or as an ensemble of three."""
+
+import re
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from tests.support import kafka
+from tests.support.java import require_java
+from tests.support.processes import HOST, ServerProcess, free_ports
+from tests.support.waiting import wait_until
+
+VERSION = "3.9.3"
+ARTIFACTS = [
+    ("org.apache.zookeeper", "zookeeper", VERSION),
+    # The server needs these two, which its POM leaves to whoever packages it.
+    ("io.dropwizard.metrics", "metrics-core", "4.1.12.1"),
+    ("org.xerial.snappy", "snappy-java", "1.1.10.5"),
+]
+_LOGGING = """<configuration>
+<appender name="out" class="ch.qos.logback.core.ConsoleAppender">
+<encoder><pattern>%d %p %m%n</pattern></encoder>
+</appender>
+<root level="WARN"><appender-ref ref="out"/></root>
+</configuration>"""
+
+
+def classpath() -> str:
+    """The first call on a machine downloads the jars."""
+    return str(kafka.cached_folder(f"zookeeper-{VERSION}", lambda folder: kafka.download(ARTIFACTS, folder)) / "*")
+
+
+class ZooKeeperProcess(ServerProcess):
+    """One server. It keeps its data and its port from one start to the next. Without Java the test is skipped."""
+
+    def __init__(self, folder: Path, settings: Mapping[str, object] | None = None, port: int = 0) -> None:
+        require_java()
+        super().__init__(folder, settings, port or free_ports(1)[0])
+        self.data_dir.mkdir(exist_ok=True)
+
+    @property
+    def connect(self) -> str:
+        """For `zookeeper.connect`, with or without a path after it."""
+        return self.address
+
+    def prepare(self) -> list[str]:
+        settings = {
+            "dataDir": self.data_dir,
+            "clientPortAddress": HOST,
+            "clientPort": self.port,
+            "tickTime": 100,  # Sessions expire on a tick.
+            "minSessionTimeout": 200,
+            "maxSessionTimeout": 60_000,
+            "initLimit": 100,
+            "syncLimit": 50,
+            "maxClientCnxns": 0,
+            "preAllocSize": 1024,  # In KiB.
+            "admin.enableServer": "false",
+            "4lw.commands.whitelist": "srvr",
+            **self.settings,
+        }
+        configuration, logging = self.folder / "zoo.cfg", self.folder / "logback.xml"
+        configuration.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        logging.write_text(_LOGGING)
+        flags = [*kafka.TOOL_FLAGS, f"-Dlogback.configurationFile={logging}", "-Dzookeeper.jmx.log4j.disable=true"]
+        main_class = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
+        return ["java", *flags, "-cp", classpath(), main_class, str(configuration)]
+
+    @property
+    def mode(self) -> str | None:
+        """The word `standalone`, `leader` or `follower`; None while it serves nobody."""
+        if not self.running:
+            return None
+        try:
+            with socket.create_connection((HOST, self.port), timeout=1) as connection:
+                connection.sendall(b"srvr")
+                with connection.makefile() as reply:
+                    found = re.search(r"Mode: (\w+)", reply.read())
+        except OSError:
+            return None
+        return found[1] if found else None
+
+    def ready_port(self) -> int | None:
+        return self.port if self.mode else None
+
+
+class ZooKeeperEnsemble:
+    """Three servers, which can be stopped and started together or one at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        ports = free_ports(9)
+        peers = {f"server.{n + 1}": f"{HOST}:{ports[3 + n]}:{ports[6 + n]}" for n in range(3)}
+        self.servers = [ZooKeeperProcess(folder / f"server{n + 1}", peers, ports[n]) for n in range(3)]
+        for number, server in enumerate(self.servers, 1):
+            (server.data_dir / "myid").write_text(f"{number}\n")
+
+    @property
+    def connect(self) -> str:
+        return ",".join(server.connect for server in self.servers)
+
+    @property
+    def leader(self) -> ZooKeeperProcess:
+        """Waits until there is one."""
+        return wait_until(lambda: next((s for s in self.servers if s.mode == "leader"), None), "ZooKeeper's election")
+
+    def start(self) -> None:
+        """Starts those that are not running. None is ready before a majority is."""
+        try:
+            for server in self.servers:
+                if not server.running:
+                    server.launch()
+            for server in self.servers:
+                server.wait_until_ready()
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self) -> None:
+        for server in self.servers:
+            if server.running:
+                server.stop()
+
+    def kill(self) -> None:
+        for server in self.servers:
+            server.kill()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.kill()
