@@ -1,26 +1,32 @@
 """Wires a broker together, starts it and stops it."""
 
+import asyncio
 import contextlib
 import functools
-import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from typing import TypeVar
 
+from ottla.broker.choose_store import choose_store
+from ottla.broker.cluster_view import ClusterView
+from ottla.broker.configs import default_policy, group_config, partition_config, replication_config
+from ottla.broker.controller import Controller
 from ottla.broker.listeners import Listeners, format_address
+from ottla.broker.membership import Membership
 from ottla.broker.services import Services
 from ottla.broker.settings import Settings
-from ottla.broker.topic_config import partition_config
-from ottla.groups.coordinator import GroupConfig, GroupCoordinator
+from ottla.groups.coordinator import GroupCoordinator
 from ottla.host import Host
 from ottla.host.tasks import Tasks
-from ottla.metadata.brokers import create_cluster, register_broker
-from ottla.metadata.log import MetadataLog
-from ottla.metadata.stores import sqlite
+from ottla.metadata.brokers import create_cluster, take_producer_ids
+from ottla.metadata.changes import Draft
+from ottla.metadata.store import Member, Store
 from ottla.replication import upkeep
+from ottla.replication.context import Context
 from ottla.replication.replicas import Replicas
 from ottla.storage.errors import DiskFailure, UnusableFolder
 from ottla.storage.folders import DataFolders
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _FLUSHES_AT_ONCE = 8
 
@@ -28,9 +34,18 @@ _FLUSHES_AT_ONCE = 8
 class Broker:
     """A running broker, as `run_broker` gives it."""
 
-    def __init__(self, services: Services, listeners: Listeners) -> None:
-        self.services = services
-        self.listeners = listeners
+    def __init__(self, settings: Settings, host: Host, store: Store | None) -> None:
+        self._settings, self._host, self._tasks = settings, host, Tasks()
+        self._folders = DataFolders(host, self._tasks, settings.log_dirs)
+        self._store = store or choose_store(settings, host, self._folders)
+        self._context = Context(host, self._tasks, settings.broker_id, replication_config(settings))
+        self._replicas = Replicas(self._context, self._folders, functools.partial(partition_config, settings))
+        self._groups = GroupCoordinator(host, self._tasks, group_config(settings))
+        self._view = ClusterView(self._store, self._replicas, self._groups)
+        self._membership = Membership(self._context, self._store, self._view, default_policy(settings))
+        self._controller = Controller(self._context, settings, self._store, self._view, self._membership)
+        self.services = Services(settings, self._view, self._replicas, self._groups)
+        self.listeners = Listeners(self.services)
 
     @property
     def addresses(self) -> list[str]:
@@ -38,56 +53,118 @@ class Broker:
 
     async def wait_for_failure(self) -> None:
         """Returns if the broker can no longer be trusted. Leaving `run_broker` then raises the cause."""
-        await self.services.tasks.failed.wait()
+        await self._tasks.failed.wait()
+
+    async def _start(self) -> None:
+        await self.listeners.bind()  # First, so that a taken port leaves no folder behind.
+        with _folder_errors():
+            await self._register()
+        await self._view.apply()  # Recovers the logs.
+        self._tasks.spawn(self._view.keep_applying())
+        self._tasks.spawn(upkeep.keep_reporting(self._replicas, self._view.commit))
+        await self.listeners.start()
+
+        def enter(draft: Draft) -> range:
+            self._membership.enter(draft)
+            return take_producer_ids(draft)  # Now, so that new producers can start while the store is away.
+
+        self.services.producer_ids = iter(await self._view.commit(enter))
+        self._start_rounds()
+
+    async def _register(self) -> None:
+        settings, folders, log = self._settings, self._folders, self._view.log
+        folders.lock()
+        await self._store.open(self._on_store_change)
+        await log.catch_up()
+        if folders.are_blank:
+            await log.commit(lambda draft: create_cluster(draft, self._host.random))
+        folders.check(log.image.cluster_id, settings.broker_id, log.image.revision)
+        member = Member(settings.broker_id, folders.identity, self.listeners.advertised(), settings.broker_rack)
+        await self._membership.join(member)
+        await self._host.workers.run(folders.claim, log.image.cluster_id, settings.broker_id, log.image.revision)
+        await self._membership.register(member, folders.clean_epoch if self._has_every_trusted_log() else None)
+
+    def _has_every_trusted_log(self) -> bool:
+        """A clean stop vouches for nothing if someone has removed a partition's folder since."""
+        return all(
+            self._folders.holds((topic.topic_id, index))
+            for topic in self._view.log.image.topics.values()
+            for index, state in enumerate(topic.partitions)
+            if self._settings.broker_id in state.isr + state.eligible
+        )
+
+    def _on_store_change(self) -> None:
+        self._membership.store_changed.set()
+        self._controller.has_news.set()
+
+    def _start_rounds(self) -> None:
+        settings, clock, replicas = self._settings, self._host.clock, self._replicas
+        rounds = [
+            self._membership.keep_following(),
+            self._controller.keep_watch(),
+            self._controller.keep_showing(),
+            upkeep.keep_reviewing_isrs(replicas),
+            upkeep.keep_checkpointing(clock, replicas, settings.log_flush_offset_checkpoint_interval_ms),
+            upkeep.keep_expiring(
+                clock, replicas, settings.log_retention_check_interval_ms, settings.producer_id_expiration_ms
+            ),
+        ]
+        if settings.auto_leader_rebalance_enable:
+            rounds.append(self._controller.keep_leaders_preferred())
+        for work in rounds:
+            self._tasks.spawn(work)
+
+    async def _stop(self) -> None:
+        if self._settings.controlled_shutdown_enable and self._tasks.failure is None:
+            await self._unless_failing(self._membership.leave())
+        self.listeners.close()
+        self._groups.close()
+        await self._tasks.close()
+        if self._tasks.failure is not None:  # Nothing more is written: a checkpoint would vouch for what is in doubt.
+            raise self._tasks.failure
+        if not await upkeep.checkpoint_all(self._host.clock, self._replicas, _FLUSHES_AT_ONCE):
+            raise DiskFailure("some logs could not be checkpointed. The next start recovers them.")
+        is_whole = not any(map(self._replicas.is_offline, self._replicas.partitions))
+        with contextlib.suppress(OSError):  # The next start is then taken for one after a crash, which is safe.
+            clean_epoch = self._context.broker_epoch if is_whole else None
+            await self._host.workers.run(self._folders.record_stop, self._view.image.revision, clean_epoch)
+
+    async def _unless_failing(self, work: Awaitable[T]) -> None:
+        """Awaits what depends on the broker's tasks, and so would wait for ever if one of them failed."""
+        working, failing = asyncio.ensure_future(work), asyncio.ensure_future(self.wait_for_failure())
+        try:
+            await asyncio.wait([working, failing], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            working.cancel()
+            failing.cancel()
+            await asyncio.wait([working, failing])
+        if not working.cancelled():
+            working.result()
+        if self._tasks.failure is not None:
+            raise self._tasks.failure
+
+    async def _release(self) -> None:
+        self.listeners.close()
+        self._groups.close()
+        self._replicas.close()
+        try:
+            await self._tasks.close()
+            await self._store.close()
+        finally:
+            self._folders.unlock()
 
 
 @contextlib.asynccontextmanager
-async def run_broker(settings: Settings, host: Host) -> AsyncIterator[Broker]:
-    """Serves until the block is left, then flushes. Whatever was taken is given back, also if the start fails."""
-    tasks = Tasks()
-    async with contextlib.AsyncExitStack() as stack:
-        with _folder_errors():
-            folders = DataFolders(host, tasks, settings.log_dirs)
-            store = sqlite.SqliteStore(_store_path(host, folders), host.workers)
-        metadata = MetadataLog(store)
-        replicas = Replicas(host, tasks, settings.broker_id, folders, functools.partial(partition_config, settings))
-        groups = GroupCoordinator(host, tasks, _group_config(settings))
-        services = Services(host, tasks, settings, metadata, replicas, groups)
-        listeners = Listeners(services)
-        stack.callback(folders.unlock)
-        stack.push_async_callback(store.close)
-        stack.push_async_callback(tasks.close)
-        stack.callback(replicas.close)
-        stack.callback(groups.close)
-        stack.callback(listeners.close)
-
-        await listeners.bind()  # First, so that a taken port leaves no folder behind.
-        with _folder_errors():
-            folders.lock()
-            await store.open()
-            await metadata.catch_up()
-            if folders.are_blank:
-                await metadata.commit(lambda draft: create_cluster(draft, host.random))
-            await host.workers.run(
-                folders.claim, metadata.image.cluster_id, settings.broker_id, metadata.image.revision
-            )
-        endpoints = listeners.advertised()
-        await metadata.commit(lambda draft: register_broker(draft, settings.broker_id, endpoints, settings.broker_rack))
-        await services.apply_metadata()
-        _start_rounds(services)
-        await listeners.start()
-
-        yield Broker(services, listeners)
-
-        listeners.close()
-        groups.close()
-        await tasks.close()
-        if tasks.failure is not None:  # Nothing more is written: a checkpoint would vouch for what is in doubt.
-            raise tasks.failure
-        if not await upkeep.checkpoint_all(host.clock, replicas, _FLUSHES_AT_ONCE):
-            raise DiskFailure("some logs could not be checkpointed. The next start recovers them.")
-        with contextlib.suppress(OSError):
-            await host.workers.run(folders.record_revision, services.image.revision)
+async def run_broker(settings: Settings, host: Host, store: Store | None = None) -> AsyncIterator[Broker]:
+    """Serves until the block is left, then hands over and flushes. Whatever was taken is given back in any case."""
+    with _folder_errors():
+        broker = Broker(settings, host, store)
+    try:
+        await broker._unless_failing(broker._start())
+        yield broker
+        await broker._stop()
+    finally:
+        await broker._release()
 
 
 @contextlib.contextmanager
@@ -98,38 +175,3 @@ def _folder_errors() -> Iterator[None]:
         raise UnusableFolder(
             f"cannot use {error.filename or 'the data folder'}: {error.strerror}. Mend that, or pass --data-dir."
         ) from error
-
-
-def _store_path(host: Host, folders: DataFolders) -> str:
-    """The store stays in the folder where it was made, whatever the order of log.dirs."""
-    for folder in folders.folders:
-        if host.disk.is_folder(folder.path) and sqlite.FILE_NAME in host.disk.list_folder(folder.path):
-            return f"{folder.path}/{sqlite.FILE_NAME}"
-    if not folders.are_blank:
-        raise UnusableFolder(
-            f"{', '.join(folder.path for folder in folders.folders)}: there is data but no {sqlite.FILE_NAME}, which "
-            "lists the topics. Restore it, or add the folder that holds it to log.dirs."
-        )
-    return f"{folders.folders[0].path}/{sqlite.FILE_NAME}"
-
-
-def _group_config(settings: Settings) -> GroupConfig:
-    return GroupConfig(
-        initial_rebalance_delay_ms=settings.group_initial_rebalance_delay_ms,
-        min_session_timeout_ms=settings.group_min_session_timeout_ms,
-        max_session_timeout_ms=settings.group_max_session_timeout_ms,
-        max_size=settings.group_max_size,
-        offset_metadata_max_bytes=settings.offset_metadata_max_bytes,
-        commit_timeout_ms=settings.offsets_commit_timeout_ms,
-    )
-
-
-def _start_rounds(services: Services) -> None:
-    settings, clock, replicas = services.settings, services.host.clock, services.replicas
-    services.tasks.spawn(services.keep_applying_metadata())
-    services.tasks.spawn(upkeep.keep_checkpointing(clock, replicas, settings.log_flush_offset_checkpoint_interval_ms))
-    services.tasks.spawn(
-        upkeep.keep_expiring(
-            clock, replicas, settings.log_retention_check_interval_ms, settings.producer_id_expiration_ms
-        )
-    )

@@ -4,19 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, TypeVarTuple
 
-from ottla.host import Clock, FileRegion, Timer
-from ottla.host.tasks import Tasks
+from ottla.host import FileRegion, Timer
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.messages.fetch import (
-    DivergingEpoch,
-    FetchedPartition,
-    FetchedTopic,
-    FetchPartition,
-    FetchRequest,
-    FetchResponse,
-)
+from ottla.protocol.messages.fetch import DivergingEpoch, FetchedPartition, FetchedTopic, FetchRequest, FetchResponse
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
+from ottla.replication.sessions import NO_SESSION, Entry, Session
 from ottla.storage.errors import DamagedLog
 from ottla.storage.files import NotReady
 
@@ -33,32 +26,33 @@ _MAX_COLD_ROUNDS = 8
 
 class Fetch:
     def __init__(
-        self, clock: Clock, tasks: Tasks, replicas: Replicas, request: FetchRequest, version: int, max_bytes: int
+        self, replicas: Replicas, session: Session, request: FetchRequest, version: int, max_bytes: int
     ) -> None:
-        self._clock = clock
-        self._tasks = tasks
+        self._context = replicas.context
         self._replicas = replicas
+        self._session = session
         self._request = request
         self._version = version
         self._max_bytes = max_bytes
-        self._is_due = request.max_wait_ms <= 0 or not request.topics
+        self._is_due = request.max_wait_ms <= 0 or not session.entries
+        self._is_first_look = True
         self._is_scheduled = False
         self._cold_rounds = 0
-        # What the latest look found.
-        self._partitions: list[Partition] = []
         self._cold: list[tuple[Partition, Callable[[], Awaitable[None]]]] = []
+        self._throttled_bytes = 0
 
     def start(self) -> FetchResponse | asyncio.Future[FetchResponse]:
+        session = self._session
+        session.wake = None
         if (response := self._look()) is not None:
+            self._leave()
             return response
         self._loop = asyncio.get_running_loop()
         self._answered: asyncio.Future[FetchResponse] = self._loop.create_future()
-        self._watched = self._partitions
-        for partition in self._watched:
-            partition.watchers[self._wake] = None
-        self._timer: Timer = self._clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
-        self._answered.add_done_callback(self._stop_waiting)
-        self._warm_if_cold()
+        self._timer: Timer = self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
+        self._answered.add_done_callback(self._on_done)
+        session.wake = self._wake
+        self._keep_waiting()
         return self._answered
 
     def _wake(self) -> None:
@@ -71,10 +65,16 @@ class Fetch:
         self._is_due = True
         self._wake()
 
-    def _stop_waiting(self, _: object) -> None:
+    def _on_done(self, _: object) -> None:
         self._timer.cancel()
-        for partition in self._watched:
-            partition.watchers.pop(self._wake, None)
+        if self._session.wake == self._wake:
+            self._session.wake = None
+        self._leave()
+
+    def _leave(self) -> None:
+        if self._session.id == NO_SESSION:
+            self._session.close()
+            self._session.unsettled.clear()
 
     def _look_again(self) -> None:
         self._is_scheduled = False
@@ -86,15 +86,17 @@ class Fetch:
             self._answered.set_exception(error)
             return
         if response is None:
-            self._warm_if_cold()
+            self._keep_waiting()
         else:
             self._answered.set_result(response)
 
-    def _warm_if_cold(self) -> None:
+    def _keep_waiting(self) -> None:
+        for entry in self._session.unsettled:
+            entry.watch()
         if self._cold:
             self._is_scheduled = True
             self._cold_rounds += 1
-            self._tasks.spawn(self._warm())
+            self._context.tasks.spawn(self._warm())
 
     async def _warm(self) -> None:
         for partition, prepare in self._cold:
@@ -106,39 +108,37 @@ class Fetch:
 
     def _look(self) -> FetchResponse | None:
         """The response, unless it has to wait for more records or for cold ones."""
-        request, response = self._request, FetchResponse(responses=[])
-        self._partitions, self._cold = [], []
+        self._cold, self._throttled_bytes = [], 0
+        results: list[tuple[Entry, FetchedPartition]] = []
         found: list[tuple[Partition, FileRegion, FetchedPartition]] = []
         found_bytes, has_news = 0, self._is_due
-        for topic in request.topics:
-            results: list[FetchedPartition] = []
-            response.responses.append(FetchedTopic(topic.topic, topic.topic_id, results))
-            for wanted in topic.partitions:
-                results.append(result := FetchedPartition(wanted.partition))
-                try:
-                    partition = self._replicas.get(
-                        topic.topic if self._version < 13 else topic.topic_id, wanted.partition
-                    )
-                    self._partitions.append(partition)
-                    region = self._reading(partition, self._find, partition, wanted, result, found_bytes)
-                except Refusal as refusal:
-                    self._refuse(result, refusal)
-                    has_news = True
-                    continue
-                has_news |= result.diverging_epoch is not None
-                if region is not None:
-                    found.append((partition, region, result))
-                    found_bytes += region.size
-                    # A reply holds one segment of a partition, so waiting cannot add to an older one.
-                    has_news |= wanted.fetch_offset < partition.log.segments[-1].base_offset
-        if self._cold or not (has_news or found_bytes >= min(request.min_bytes, self._max_bytes)):
-            return None
-        for number, (partition, region, result) in enumerate(found):
+        for entry in list(self._session.unsettled):
+            results.append((entry, result := FetchedPartition(entry.wanted.partition)))
             try:
-                result.records = self._reading(partition, _prepare, partition, region, number < _MAX_FILES_PER_REPLY)
+                entry.partition = partition = self._replicas.get(entry.topic, entry.wanted.partition)
+                region = self._reading(partition, self._find, partition, entry, result, found_bytes)
             except Refusal as refusal:
                 self._refuse(result, refusal)
-        return None if self._cold else response
+                has_news = True
+                continue
+            has_news |= result.diverging_epoch is not None
+            if region is not None:
+                found.append((partition, region, result))
+                found_bytes += region.size
+                # A reply holds one segment of a partition, so waiting cannot add to an older one.
+                has_news |= entry.wanted.fetch_offset < partition.log.segments[-1].base_offset
+        self._is_first_look = False
+        if self._cold or not (has_news or found_bytes >= min(self._request.min_bytes, self._max_bytes)):
+            return None
+        # A truncation could change bytes that sendfile has yet to send, and a follower reads what is not committed.
+        files_left = 0 if self._session.is_follower else _MAX_FILES_PER_REPLY
+        for partition, region, result in found:
+            try:
+                result.records = self._reading(partition, _prepare, partition, region, files_left > 0)
+                files_left -= isinstance(result.records, FileRegion)
+            except Refusal as refusal:
+                self._refuse(result, refusal)
+        return None if self._cold else self._respond(results)
 
     def _reading(self, partition: Partition, read: Callable[[*Arguments], T], *arguments: *Arguments) -> T | None:
         try:
@@ -153,18 +153,23 @@ class Fetch:
             raise partition.storage_refusal(error) from error
 
     def _find(
-        self, partition: Partition, wanted: FetchPartition, result: FetchedPartition, taken_bytes: int
+        self, partition: Partition, entry: Entry, result: FetchedPartition, taken_bytes: int
     ) -> FileRegion | None:
-        partition.check_leader(wanted.current_leader_epoch)
-        log, offset = partition.log, wanted.fetch_offset
-        if wanted.last_fetched_epoch >= 0 and offset >= log.start_offset:
-            epoch, end_offset = partition.end_of_epoch(wanted.last_fetched_epoch)
-            if end_offset < 0:
-                raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, "The last fetched epoch is not known here.")
-            if epoch < wanted.last_fetched_epoch or end_offset < offset:
-                result.diverging_epoch = DivergingEpoch(epoch, end_offset)
-        if result.diverging_epoch is None and not log.start_offset <= offset <= log.end_offset:
-            raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, f"{partition} has no offset {offset}.")
+        session, wanted, log = self._session, entry.wanted, partition.log
+        offset = wanted.fetch_offset
+        if not session.is_follower:
+            partition.check_leader(wanted.current_leader_epoch)
+        elif partition.check_role(wanted.current_leader_epoch).has_follower(session.replica_id):
+            result.log_start_offset = log.start_offset  # Told even when out of range: it is where to start again.
+        else:
+            raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {session.replica_id} does not follow {partition}.")
+        if offset >= log.start_offset:
+            result.diverging_epoch = find_divergence(partition, wanted.last_fetched_epoch, offset)
+        if result.diverging_epoch is None:
+            if not log.start_offset <= offset <= log.end_offset:
+                raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, f"{partition} has no offset {offset}.")
+            if session.is_follower and self._is_first_look:
+                partition.note_follower(session.replica_id, session.replica_epoch, offset, session.contact)
         result.high_watermark = result.last_stable_offset = log.high_watermark
         result.log_start_offset = log.start_offset
         if self._request.isolation_level == READ_COMMITTED:
@@ -173,12 +178,68 @@ class Fetch:
             return None
         # The first partition with records gets a whole batch whatever the limits, or a large one would block it.
         max_bytes = max(min(wanted.partition_max_bytes, self._max_bytes - taken_bytes), 0)
-        return log.read(offset, log.high_watermark, max_bytes, at_least_one=not taken_bytes)
+        if not session.is_follower:
+            return log.read(offset, log.high_watermark, max_bytes, at_least_one=not taken_bytes)
+        throttle, throttled = self._context.leader_throttle, partition.config.throttled_as_leader
+        if session.replica_id in partition.state.isr or not throttle.applies(
+            throttled, partition.index, self._context.broker_id
+        ):
+            return log.read(offset, log.end_offset, max_bytes, at_least_one=not taken_bytes)
+        if (allowance := throttle.allowance() - self._throttled_bytes) <= 0:
+            return None
+        region = log.read(offset, log.end_offset, min(max_bytes, allowance), at_least_one=not self._throttled_bytes)
+        self._throttled_bytes += region.size if region else 0
+        return region
 
     def _refuse(self, result: FetchedPartition, refusal: Refusal) -> None:
         is_unknown_to_client = refusal.code == ErrorCode.KAFKA_STORAGE_ERROR and self._version < 6
         result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER if is_unknown_to_client else refusal.code
-        result.high_watermark = result.last_stable_offset = result.log_start_offset = -1
+        result.high_watermark = result.last_stable_offset = -1
+        if not self._session.is_follower:
+            result.log_start_offset = -1
+
+    def _respond(self, results: list[tuple[Entry, FetchedPartition]]) -> FetchResponse:
+        """After a session's first response, a partition appears only if there is news of it."""
+        session, topics = self._session, list[FetchedTopic]()
+        self._context.leader_throttle.spend(self._throttled_bytes)
+        last_topic = None
+        for entry, result in results:
+            marks = (result.high_watermark, result.log_start_offset)
+            is_pending = result.error_code or result.diverging_epoch is not None or bool(result.records)
+            if is_pending or marks != entry.sent:
+                if entry.topic != last_topic:
+                    last_topic = name = entry.topic
+                    topics.append(
+                        FetchedTopic(name, partitions=[]) if isinstance(name, str) else FetchedTopic("", name, [])
+                    )
+                topics[-1].partitions.append(result)
+            entry.sent = marks
+            if session.id == NO_SESSION:
+                continue
+            if is_pending:  # To the back of the line, so that every partition gets its turn within max_bytes.
+                session.unsettled[entry] = session.unsettled.pop(entry, None)
+            elif entry.partition is not None and _is_settled(entry.partition, entry, session):
+                session.unsettled.pop(entry, None)
+                entry.watch()
+        return FetchResponse(0, ErrorCode.NONE, session.id, topics)
+
+
+def find_divergence(partition: Partition, last_fetched_epoch: int, offset: int) -> DivergingEpoch | None:
+    """Where the reader's log leaves the leader's, if it does: its last epoch must reach as far here (KIP-595)."""
+    if last_fetched_epoch < 0:
+        return None
+    epoch, end_offset = partition.end_of_epoch(last_fetched_epoch)
+    if end_offset < 0:
+        raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, "The last fetched epoch is not known here.")
+    return DivergingEpoch(epoch, end_offset) if epoch < last_fetched_epoch or end_offset < offset else None
+
+
+def _is_settled(partition: Partition, entry: Entry, session: Session) -> bool:
+    """Whether only what its watchers are woken for can bring news. A follower is not woken for a commit."""
+    log = partition.log
+    if session.is_follower:
+        return entry.wanted.fetch_offset == log.high_watermark == log.end_offset
+    return entry.wanted.fetch_offset >= log.high_watermark
 
 
 def _prepare(partition: Partition, region: FileRegion, may_send_file: bool) -> bytes | bytearray | FileRegion:

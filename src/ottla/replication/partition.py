@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from typing import Any, TypeVar
 
-from ottla.host import Host
 from ottla.host.clock import Pacer
-from ottla.host.tasks import Tasks
 from ottla.metadata.image import PartitionState, TopicImage
+from ottla.metadata.reports import IsrProposal, Resignation
 from ottla.protocol.batch import BatchHeader, Record, build_batch, has_valid_crc, place, read_header, split_batches
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.replication.config import PartitionConfig
+from ottla.replication.context import Context
 from ottla.replication.flusher import Flusher
+from ottla.replication.leadership import Contact, Leadership
 from ottla.replication.waiters import OffsetWaiters, Outcome
 from ottla.storage.errors import DamagedLog
 from ottla.storage.log import Log
@@ -20,33 +21,37 @@ from ottla.storage.log import Log
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+# Parked fetches. Each is called once, when there may be news for it, and must only schedule its work.
+Watchers = dict[Callable[[], None], None]
+
+ACKS_ALL = -1
 
 _SCAN_BYTES = 256 * 1024
 # A request's timeout is for waiting on other brokers. The local flush gets at least this long.
 _MIN_FLUSH_WAIT_MS = 30_000
 _COMPLAINT_INTERVAL_MS = 10_000
+# A follower that is fetching is heard from within its longest wait and this.
+_FETCH_SLACK_MS = 1000
 
 
 class Partition:
-    def __init__(
-        self, host: Host, tasks: Tasks, broker_id: int, topic: TopicImage, index: int, log: Log, config: PartitionConfig
-    ) -> None:
-        self._host = host
-        self._broker_id = broker_id
+    def __init__(self, context: Context, topic: TopicImage, index: int, log: Log, config: PartitionConfig) -> None:
+        self._context = context
         self.topic = topic.name
-        self.topic_id = topic.topic_id
+        self.key = (topic.topic_id, index)
         self.index = index
         self.log = log
         self.config = config
         self.state = topic.partitions[index]
-        self.is_leader = False
         self.leader_epoch = -1
+        self.leadership: Leadership | None = None
         self.is_offline = False
-        # Parked fetches. Each is called when there may be news for it, and must only schedule its work.
-        self.watchers: dict[Callable[[], None], None] = {}
-        self._awaiting_commit = OffsetWaiters(host.clock)
-        self._awaiting_flush = OffsetWaiters(host.clock)
-        self._flusher = Flusher(log, host.clock, tasks, self._advance)
+        self.is_truncating = False
+        self.commit_watchers: Watchers = {}
+        self.append_watchers: Watchers = {}
+        self._awaiting_commit = OffsetWaiters(context.clock)
+        self._awaiting_flush = OffsetWaiters(context.clock)
+        self._flusher = Flusher(log, context.clock, context.tasks, self._advance)
         self._next_complaint_ms = 0.0
         if log.flushed_offset < log.end_offset:  # Recovery found a tail, which may be only in the page cache.
             self._flusher.appended(rolled=False)
@@ -58,13 +63,27 @@ class Partition:
     def high_watermark(self) -> int:
         return self.log.high_watermark
 
+    @property
+    def is_leader(self) -> bool:
+        return self.leadership is not None
+
+    # Its role.
+
     def update(self, state: PartitionState, config: PartitionConfig) -> None:
         """Takes the role that the metadata gives this replica."""
         if state.leader_epoch != self.leader_epoch:
             self._stand_down(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         self.state, self.leader_epoch = state, state.leader_epoch
         self.config, self.log.config = config, config.log
-        self.is_leader = state.leader == self._broker_id and not self.is_offline
+        if state.leader != self._context.broker_id or self.is_offline or self.is_truncating or self.log.is_closed:
+            return
+        facts = (state, config.policy.min_isr(state), self.log.end_offset, self._context.clock.monotonic_ms())
+        if self.leadership is None:
+            self.leadership = Leadership(*facts)
+        else:
+            self.leadership.update(*facts)
+        if self.leadership.is_under_min_isr:
+            self._awaiting_commit.fail_all(ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND)
         self._advance()
 
     def close(self) -> None:
@@ -73,13 +92,13 @@ class Partition:
         self.log.close()
 
     def _stand_down(self, code: ErrorCode) -> None:
-        self.is_leader = False
+        self.leadership = None
         self._awaiting_commit.fail_all(code)
         self._awaiting_flush.fail_all(code)
-        for wake in self.watchers:
-            wake()
+        _wake(self.commit_watchers)
+        _wake(self.append_watchers)
 
-    def check_leader(self, client_epoch: int = -1) -> None:
+    def check_role(self, client_epoch: int = -1) -> Leadership:
         """Refuses unless this replica leads, and under the epoch that the client knows, if it gave one (KIP-320)."""
         if self.is_offline:
             raise Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"{self} is offline: see the broker's log.")
@@ -87,17 +106,32 @@ class Partition:
             is_stale = client_epoch < self.leader_epoch
             code = ErrorCode.FENCED_LEADER_EPOCH if is_stale else ErrorCode.UNKNOWN_LEADER_EPOCH
             raise Refusal(code, f"{self} is at leader epoch {self.leader_epoch}, not {client_epoch}.")
-        if not self.is_leader:
+        if self.leadership is None:
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"This broker does not lead {self}.")
+        return self.leadership
 
-    def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> int:
-        """Appends a valid batch as leader, or refuses having written nothing. Returns the offset after it.
+    def check_leader(self, client_epoch: int = -1) -> Leadership:
+        """`check_role` for clients. Cut off from the store, a leader serves only while its ISR vouches for it."""
+        leadership, context = self.check_role(client_epoch), self._context
+        is_in_doubt = len(self.state.isr) > 1 and context.clock.monotonic_ms() > context.session_deadline_ms
+        if is_in_doubt and not leadership.is_followed_since(self._heard_since_ms()):
+            raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"This broker cannot tell whether it still leads {self}.")
+        return leadership
+
+    def _heard_since_ms(self) -> float:
+        return self._context.clock.monotonic_ms() - self._context.config.fetch_wait_ms - _FETCH_SLACK_MS
+
+    # As leader.
+
+    def append(self, batch: memoryview, header: BatchHeader, now_ms: int, acks: int = ACKS_ALL) -> int:
+        """Appends a valid batch, or refuses having written nothing. Returns the offset after it.
 
         The header is left with the batch's offset and time; for a retry, those that it got the first time.
         """
         log = self.log
-        if not self.is_leader:
-            self.check_leader()
+        if self.check_leader().is_under_min_isr and acks == ACKS_ALL:
+            message = f"{self} has {len(self.state.isr)} replicas in sync, fewer than min.insync.replicas."
+            raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, message)
         if len(batch) > log.config.segment_bytes:
             message = f"The batch has {len(batch)} bytes, and segment.bytes is {log.config.segment_bytes}."
             raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, message)
@@ -110,6 +144,8 @@ class Partition:
         except OSError as error:
             raise self.storage_refusal(error) from error
         self._flusher.appended(rolled=rolled)
+        if self.append_watchers:
+            _wake(self.append_watchers)
         self._advance()
         return log.end_offset
 
@@ -118,40 +154,64 @@ class Partition:
         batch = build_batch(records)
         if len(batch) > self.config.batches.max_batch_bytes:
             raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{len(batch)} bytes are more than {self} takes in one batch.")
-        return self.append(batch, read_header(batch), self._host.clock.now_ms())
+        return self.append(batch, read_header(batch), self._context.clock.now_ms())
+
+    def note_follower(self, broker_id: int, broker_epoch: int, offset: int, contact: Contact) -> None:
+        self.check_role().note_fetch(broker_id, broker_epoch, offset, contact)
+        if broker_id not in self.state.isr:
+            self.review_joiners()
+        self._advance()
+
+    def review_joiners(self) -> None:
+        if self.leadership is not None:
+            image = self._context.image
+            self._report(self.leadership.propose_joiners(image, self.log.high_watermark, self._heard_since_ms()))
+
+    def review_laggards(self) -> None:
+        if self.leadership is not None:
+            now_ms, max_lag_ms = self._context.clock.monotonic_ms(), self._context.config.max_lag_ms
+            self._report(self.leadership.propose_without_laggards(self.log.end_offset, now_ms, max_lag_ms))
+
+    def _report(self, proposal: IsrProposal | None) -> None:
+        if proposal is not None:
+            self._context.report(self.key, proposal)
+
+    def withdraw(self, proposal: IsrProposal) -> None:
+        """The store has had its say, and this broker has applied the outcome."""
+        if self.leadership is not None:
+            self.leadership.withdraw(proposal)
+            self._advance()
 
     def _advance(self) -> None:
         """Moves the high watermark as far as the ISR allows, and tells those who waited for that."""
-        if not self.is_leader:
-            return
         log = self.log
         settled_offset = log.settled_offset
         if self._awaiting_flush.waiting:
             self._awaiting_flush.reach(settled_offset)
-        if settled_offset > log.high_watermark:
-            log.high_watermark = settled_offset
+        if self.leadership is not None and (offset := self.leadership.committable(settled_offset)) > log.high_watermark:
+            log.high_watermark = offset
             if self._awaiting_commit.waiting:
-                self._awaiting_commit.reach(settled_offset)
-            for wake in self.watchers:
-                wake()
+                self._awaiting_commit.reach(offset)
+            if self.commit_watchers:
+                _wake(self.commit_watchers)
 
     def is_acknowledged(self, end_offset: int, acks: int) -> bool:
-        return end_offset <= (self.log.high_watermark if acks == -1 else self.log.settled_offset)
+        return end_offset <= (self.log.high_watermark if acks == ACKS_ALL else self.log.settled_offset)
 
     def wait(self, end_offset: int, acks: int, timeout_ms: int, outcome: Outcome) -> None:
         """Calls `outcome` once `is_acknowledged` holds, or with an error that leaves the records' fate unknown."""
-        if not self.is_leader:
+        if self.leadership is None:
             outcome(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         elif self.is_acknowledged(end_offset, acks):
             outcome(ErrorCode.NONE)
         else:
-            waiters = self._awaiting_commit if acks == -1 else self._awaiting_flush
-            is_local = acks != -1 or len(self.state.replicas) == 1
+            waiters = self._awaiting_commit if acks == ACKS_ALL else self._awaiting_flush
+            is_local = acks != ACKS_ALL or len(self.state.replicas) == 1
             waiters.add(end_offset, max(timeout_ms, _MIN_FLUSH_WAIT_MS) if is_local else timeout_ms, outcome)
 
     def when_committed(self, end_offset: int, timeout_ms: int) -> asyncio.Future[ErrorCode]:
-        committed: asyncio.Future[ErrorCode] = asyncio.get_running_loop().create_future()
-        self.wait(end_offset, -1, timeout_ms, lambda code: None if committed.done() else committed.set_result(code))
+        committed, outcome = _future_outcome()
+        self.wait(end_offset, ACKS_ALL, timeout_ms, outcome)
         return committed
 
     def end_of_epoch(self, epoch: int) -> tuple[int, int]:
@@ -166,7 +226,7 @@ class Partition:
         """Runs a read of the log, bringing in cold data off the loop."""
 
         def as_leader() -> T:
-            self.check_leader()
+            self.check_role()
             return attempt()
 
         try:
@@ -176,7 +236,7 @@ class Partition:
 
     async def scan(self, start_offset: int, end_offset: int) -> AsyncIterator[tuple[BatchHeader, memoryview]]:
         """Every batch between two offsets, for a coordinator that replays its partition."""
-        log, pacer, offset = self.log, Pacer(self._host.clock), start_offset
+        log, pacer, offset = self.log, Pacer(self._context.clock), start_offset
 
         def read() -> bytes | bytearray:
             region = log.read(max(offset, log.start_offset), end_offset, _SCAN_BYTES, at_least_one=True)
@@ -193,26 +253,73 @@ class Partition:
             if offset == before:
                 raise self.storage_refusal(DamagedLog(f"{log.folder} is damaged at offset {offset}"))
 
+    # As follower.
+
+    def copy(self, records: memoryview, high_watermark: int, start_offset: int) -> None:
+        """Appends the leader's batches as they are, and takes its marks as far as this log has the records."""
+        log, now_ms, rolled = self.log, self._context.clock.now_ms(), False
+        try:
+            for header, batch in split_batches(records):
+                if header.base_offset != log.end_offset or not has_valid_crc(batch, header):
+                    raise Refusal(
+                        ErrorCode.CORRUPT_MESSAGE, f"the leader's batch at offset {log.end_offset} is damaged"
+                    )
+                rolled |= log.append(batch, header, now_ms)
+        except OSError as error:
+            raise self.storage_refusal(error) from error
+        finally:
+            if records:
+                self._flusher.appended(rolled=rolled)
+        log.high_watermark = max(log.high_watermark, min(high_watermark, log.end_offset))
+        log.start_offset = max(log.start_offset, min(start_offset, log.high_watermark))
+
+    def when_settled(self) -> asyncio.Future[ErrorCode]:
+        settled, outcome = _future_outcome()
+        self._awaiting_flush.add(self.log.end_offset, _MIN_FLUSH_WAIT_MS, outcome)
+        return settled
+
+    async def rewind(self, truncation: Coroutine[Any, Any, None]) -> None:
+        """Runs a truncation of the log. Should this replica be elected meanwhile, it leads once that is over."""
+        self.is_truncating = True
+        try:
+            await truncation
+        except (DamagedLog, OSError) as error:
+            raise self.storage_refusal(error) from error
+        finally:
+            self.is_truncating = False
+            self.update(self.state, self.config)
+
     def storage_refusal(self, error: DamagedLog | OSError) -> Refusal:
         """Damage takes the replica offline. Any other failure may pass, like a full disk."""
         if self.log.is_closed:
             return Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{self} has left this broker.")
         if isinstance(error, DamagedLog):
             if not self.is_offline:
-                report_offline(str(self), error)
+                report_damage(str(self), self.state, error)
                 self.is_offline = True
                 self._stand_down(ErrorCode.KAFKA_STORAGE_ERROR)
-        elif (now_ms := self._host.clock.monotonic_ms()) >= self._next_complaint_ms:
+                self._context.report(self.key, Resignation())
+        elif (now_ms := self._context.clock.monotonic_ms()) >= self._next_complaint_ms:
             self._next_complaint_ms = now_ms + _COMPLAINT_INTERVAL_MS
             logger.error("cannot use %s: %s. Its requests fail until that is mended.", self.log.folder, error.strerror)
         cause = error.strerror if isinstance(error, OSError) else "its log is damaged"
         return Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"The broker cannot use {self}: {cause}.")
 
 
-def report_offline(name: str, error: Exception) -> None:
-    logger.error(
-        "%s is offline: %s. Nothing was deleted. Restore the folder, or move it away to start the partition empty, "
-        "and restart the broker.",
-        name,
-        error,
-    )
+def _wake(watchers: Watchers) -> None:
+    for wake in watchers:
+        wake()
+    watchers.clear()
+
+
+def _future_outcome() -> tuple[asyncio.Future[ErrorCode], Outcome]:
+    future: asyncio.Future[ErrorCode] = asyncio.get_running_loop().create_future()
+    return future, lambda code: None if future.done() else future.set_result(code)
+
+
+def report_damage(name: str, state: PartitionState, error: Exception) -> None:
+    if len(state.replicas) > 1:
+        remedy = "Once another replica leads, the folder is moved aside and the partition is fetched again."
+    else:
+        remedy = "Restore the folder, or move it away to start the partition empty, and restart the broker."
+    logger.error("%s is offline: %s. Nothing was deleted. %s", name, error, remedy)

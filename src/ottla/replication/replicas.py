@@ -3,40 +3,36 @@
 import logging
 from collections.abc import Callable
 
-from ottla.host import Host
 from ottla.host.clock import Pacer
-from ottla.host.tasks import Tasks
-from ottla.metadata.image import ClusterImage, TopicImage
+from ottla.metadata.elections import DAMAGED
+from ottla.metadata.image import NO_BROKER, ClusterImage, PartitionState, TopicImage
+from ottla.metadata.reports import IsrProposal, PositionReport, Report, Resignation
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.replication.config import PartitionConfig
-from ottla.replication.partition import Partition, report_offline
+from ottla.replication.context import Context
+from ottla.replication.fetcher import Fetcher
+from ottla.replication.partition import Partition, report_damage
 from ottla.storage.errors import DamagedLog
 from ottla.storage.folders import DataFolders, PartitionKey
 
 logger = logging.getLogger(__name__)
 
+Configure = Callable[[ClusterImage, TopicImage], PartitionConfig]
+
 
 class Replicas:
-    def __init__(
-        self,
-        host: Host,
-        tasks: Tasks,
-        broker_id: int,
-        folders: DataFolders,
-        configure: Callable[[TopicImage], PartitionConfig],
-    ) -> None:
-        self._host = host
-        self._tasks = tasks
-        self._broker_id = broker_id
+    def __init__(self, context: Context, folders: DataFolders, configure: Configure) -> None:
+        self.context = context
         self._folders = folders
         self._configure = configure
-        self._image = ClusterImage()
         self.partitions: dict[PartitionKey, Partition] = {}
         self._unopened: dict[PartitionKey, Exception] = {}  # Ours by the metadata, and why there is no log.
+        self._resigned: dict[PartitionKey, None] = {}  # Without a usable log, and the cluster knows it.
+        self._fetchers: dict[int, Fetcher] = {}
 
     def get(self, topic: str | bytes, index: int) -> Partition:
         """By topic name or id. It may not be the leader."""
-        image = self._image
+        image = self.context.image
         found = image.topics.get(topic) if isinstance(topic, str) else image.topics_by_id.get(topic)
         if found is None:
             code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if isinstance(topic, str) else ErrorCode.UNKNOWN_TOPIC_ID
@@ -55,37 +51,35 @@ class Replicas:
         return key in self._unopened if partition is None else partition.is_offline
 
     def led(self, topic_name: str) -> dict[int, Partition]:
-        topic = self._image.topics.get(topic_name)
+        topic = self.context.image.topics.get(topic_name)
         held = (self.partitions.get((topic.topic_id, i)) for i in range(len(topic.partitions))) if topic else ()
         return {partition.index: partition for partition in held if partition is not None and partition.is_leader}
 
     @property
-    def can_retry(self) -> bool:
-        """Whether a log failed to open for a reason that may pass, such as a full disk."""
-        return any(isinstance(error, OSError) for error in self._unopened.values())
+    def has_unfinished_work(self) -> bool:
+        """Whether applying the same image again may do more: a full disk has room again, say."""
+        return bool(self._resigned) or any(isinstance(error, OSError) for error in self._unopened.values())
 
     async def apply(self, image: ClusterImage) -> None:
         """Roles change at once; folders are then deleted, and logs opened. `image` must be complete."""
-        before, self._image = self._image, image
+        before, self.context.image = self.context.image, image
         gone, missing = self._change_roles(before, image)
         if not before.revision:
             self._folders.keep_only({(topic.topic_id, index) for topic, index in missing})
-        pacer = Pacer(self._host.clock)
+        pacer = Pacer(self.context.clock)
         for key, partition in gone:
-            await self._delete(key, partition)
-            await pacer.breathe()
-        if not all(self._folders.holds((topic.topic_id, index)) for topic, index in missing):
+            await _quiesce(partition)
             try:
-                await self._host.workers.run(self._folders.record_revision, image.revision)
+                self._folders.delete(key)
             except OSError as error:
-                for topic, index in missing:
-                    if not self._folders.holds((topic.topic_id, index)):
-                        self._failed_to_open(topic, index, error)
-                missing = [(topic, index) for topic, index in missing if self._folders.holds((topic.topic_id, index))]
-        configs = {topic.topic_id: topic for topic, _ in missing}
-        config_by_id = {topic_id: self._configure(topic) for topic_id, topic in configs.items()}
-        for topic, index in missing:
-            await self._open(topic, index, config_by_id[topic.topic_id])
+                logger.warning("cannot delete %s: %s. The next start tries again.", error.filename, error.strerror)
+            await pacer.breathe()
+        missing += await self._set_aside_damaged(image)
+        configs: dict[bytes, PartitionConfig] = {}
+        for topic, index in await self._record_revision(image, missing):
+            if topic.topic_id not in configs:
+                configs[topic.topic_id] = self._configure(image, topic)
+            await self._open(topic, index, configs[topic.topic_id])
             await pacer.breathe()
 
     def _change_roles(
@@ -100,35 +94,103 @@ class Replicas:
         ]
         missing = []
         retried = {topic_id for (topic_id, _), error in self._unopened.items() if isinstance(error, OSError)}
+        affects_all = (before.default_policy, before.brokers) != (image.default_policy, image.brokers)
         for topic_id, topic in image.topics_by_id.items():
-            if before.topics_by_id.get(topic_id) is topic and topic_id not in retried:
+            if before.topics_by_id.get(topic_id) is topic and topic_id not in retried and not affects_all:
                 continue
-            config = self._configure(topic)
+            config = self._configure(image, topic)
             for index, state in enumerate(topic.partitions):
-                partition = self.partitions.get((topic_id, index))
-                if self._broker_id not in state.replicas:
-                    gone_keys.append((topic_id, index))
-                elif partition is not None:
-                    partition.update(state, config)
-                elif not isinstance(self._unopened.get((topic_id, index)), DamagedLog):
+                key = (topic_id, index)
+                if self.context.broker_id not in state.replicas:
+                    gone_keys.append(key)
+                elif (partition := self.partitions.get(key)) is not None:
+                    self._take_role(partition, state, config)
+                elif isinstance(self._unopened.get(key), DamagedLog):
+                    self._resign(key, state)
+                else:
                     missing.append((topic, index))
-        gone = []
-        for key in gone_keys:
-            self._unopened.pop(key, None)
-            if (partition := self.partitions.pop(key, None)) is not None:
-                partition.close()
-            if self._folders.holds(key):
-                gone.append((key, partition))
-        return gone, missing
+        gone = [(key, self._close(key)) for key in gone_keys]
+        return [(key, partition) for key, partition in gone if self._folders.holds(key)], missing
 
-    async def _delete(self, key: PartitionKey, partition: Partition | None) -> None:
-        if partition is not None:
-            async with partition.log.lock:  # Lets a flush that is under way finish.
-                pass
+    def _take_role(self, partition: Partition, state: PartitionState, config: PartitionConfig) -> None:
+        context, is_new_epoch = self.context, state.leader_epoch != partition.leader_epoch
+        if is_new_epoch:
+            self._stop_following(partition)
+        partition.update(state, config)
+        if partition.is_offline:
+            self._resign(partition.key, state)
+        elif state.leader == context.broker_id:
+            partition.review_joiners()  # One that has caught up may have been fenced until now.
+        elif state.leader != NO_BROKER:
+            if is_new_epoch:
+                self._fetchers.setdefault(state.leader, Fetcher(context, state.leader)).follow(partition)
+        elif state.needs_positions and self._reported_epoch(state) in (None, DAMAGED):
+            log = partition.log
+            context.report(partition.key, PositionReport(state.leader_epoch, log.epochs.latest, log.end_offset))
+
+    def _stop_following(self, partition: Partition) -> None:
+        if (fetcher := self._fetchers.get(partition.state.leader)) is not None:
+            fetcher.drop(partition.key)
+
+    def _reported_epoch(self, state: PartitionState) -> int | None:
+        return next((p.last_epoch for p in state.positions if p.broker_id == self.context.broker_id), None)
+
+    def _resign(self, key: PartitionKey, state: PartitionState) -> None:
+        """Tells the cluster not to count on this replica, and not to wait for its position."""
+        is_counted_on = self.context.broker_id in state.isr + state.eligible
+        if (
+            key not in self._resigned
+            or is_counted_on
+            or (state.needs_positions and self._reported_epoch(state) is None)
+        ):
+            self.context.report(key, Resignation())
+
+    def note_committed(self, key: PartitionKey, report: Report) -> None:
+        """The store has taken the report or found it out of date, and this broker has applied the outcome."""
+        if isinstance(report, Resignation) and self.is_offline(key):
+            self._resigned[key] = None
+        elif isinstance(report, IsrProposal) and (partition := self.partitions.get(key)) is not None:
+            partition.withdraw(report)
+
+    def _close(self, key: PartitionKey) -> Partition | None:
+        self._unopened.pop(key, None)
+        self._resigned.pop(key, None)
+        self.context.reports.pop(key, None)
+        if (partition := self.partitions.pop(key, None)) is not None:
+            self._stop_following(partition)
+            partition.close()
+        return partition
+
+    async def _set_aside_damaged(self, image: ClusterImage) -> list[tuple[TopicImage, int]]:
+        """Only once another replica leads: until then the damaged copy may be the best that there is."""
+        emptied = []
+        for key in list(self._resigned):
+            topic = image.topics_by_id[key[0]]
+            state = topic.partitions[key[1]]
+            is_replaceable = state.leader != NO_BROKER and self.context.broker_id not in state.isr + state.eligible
+            if is_replaceable and not isinstance(self._unopened.get(key), OSError):
+                await _quiesce(self._close(key))
+                try:
+                    self._folders.set_aside(key)
+                    emptied.append((topic, key[1]))
+                except OSError as error:
+                    self._failed_to_open(topic, key[1], error)
+        return emptied
+
+    async def _record_revision(
+        self, image: ClusterImage, missing: list[tuple[TopicImage, int]]
+    ) -> list[tuple[TopicImage, int]]:
+        """No folder is made before the data folders know the revision that made it. Returns those to open."""
+        held = [(topic, index) for topic, index in missing if self._folders.holds((topic.topic_id, index))]
         try:
-            self._folders.delete(key)
+            if len(held) < len(missing):
+                await self.context.host.workers.run(self._folders.record_revision, image.revision)
         except OSError as error:
-            logger.warning("cannot delete %s: %s. The next start tries again.", error.filename, error.strerror)
+            for topic, index in missing:
+                if not self._folders.holds((topic.topic_id, index)):
+                    self._failed_to_open(topic, index, error)
+            return held
+        return missing
 
     async def _open(self, topic: TopicImage, index: int, config: PartitionConfig) -> None:
         key = (topic.topic_id, index)
@@ -137,19 +199,27 @@ class Replicas:
         except (DamagedLog, OSError) as error:
             self._failed_to_open(topic, index, error)
             return
-        self._unopened.pop(key, None)
-        partition = self.partitions[key] = Partition(
-            self._host, self._tasks, self._broker_id, topic, index, log, config
-        )
-        partition.update(topic.partitions[index], config)
+        self._close(key)
+        partition = self.partitions[key] = Partition(self.context, topic, index, log, config)
+        self._take_role(partition, topic.partitions[index], config)
 
     def _failed_to_open(self, topic: TopicImage, index: int, error: Exception) -> None:
+        key, state = (topic.topic_id, index), topic.partitions[index]
         if isinstance(error, DamagedLog):
-            report_offline(f"{topic.name}-{index}", error)
-        elif (topic.topic_id, index) not in self._unopened:
+            report_damage(f"{topic.name}-{index}", state, error)
+        elif key not in self._unopened:
             logger.error("%s-%d is offline until its log can be opened: %s", topic.name, index, error)
-        self._unopened[topic.topic_id, index] = error
+        self._unopened[key] = error
+        if isinstance(error, DamagedLog) or len(state.replicas) > 1:
+            self._resign(key, state)
 
     def close(self) -> None:
         for partition in self.partitions.values():
             partition.close()
+
+
+async def _quiesce(partition: Partition | None) -> None:
+    """Lets a flush or a truncation of a closed log finish."""
+    if partition is not None:
+        async with partition.log.lock:
+            pass

@@ -1,11 +1,15 @@
-"""The rounds that visit every log: checkpoints and retention. A log with nothing to do costs a glance."""
+"""The rounds that visit every log: checkpoints, retention and the ISR. One with nothing to do costs a glance."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 from ottla.host import Clock
 from ottla.host.clock import Pacer
+from ottla.metadata.changes import Draft
+from ottla.metadata.reports import take_reports
+from ottla.metadata.store import StoreUnavailable
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.storage.flushing import checkpoint, needs_checkpoint
@@ -15,6 +19,8 @@ from ottla.storage.retention import apply_retention
 logger = logging.getLogger(__name__)
 
 _MIN_INTERVAL_MS = 10
+_REVIEWS_PER_LAG = 5
+_REPORT_RETRY_MS = 200
 _FIRST_RETENTION_CHECK_MS = 30_000  # A broker that is often restarted must not put it off for ever.
 
 
@@ -54,3 +60,32 @@ async def keep_expiring(clock: Clock, replicas: Replicas, interval_ms: int, prod
     while True:
         await _visit(clock, list(replicas.partitions.values()), expire)
         await clock.sleep(max(interval_ms, _MIN_INTERVAL_MS))
+
+
+async def keep_reviewing_isrs(replicas: Replicas) -> None:
+    context = replicas.context
+    while True:
+        await context.clock.sleep(context.config.max_lag_ms / _REVIEWS_PER_LAG)
+        for partition in replicas.partitions.values():
+            if len(partition.state.replicas) > 1:
+                partition.review_laggards()
+                partition.review_joiners()
+
+
+async def keep_reporting(replicas: Replicas, commit: Callable[[Callable[[Draft], None]], Awaitable[None]]) -> None:
+    """Commits the replicas' reports, all that are waiting at once. One whose fate is unknown is sent until it is."""
+    context = replicas.context
+    while True:
+        await context.has_reports.wait()
+        context.has_reports.clear()
+        reports = list(context.reports.items())
+        try:
+            await commit(functools.partial(take_reports, broker_id=context.broker_id, reports=reports))
+        except StoreUnavailable:
+            await context.clock.sleep(_REPORT_RETRY_MS)
+            context.has_reports.set()
+            continue
+        for key, report in reports:
+            if context.reports.get(key) is report:
+                del context.reports[key]
+            replicas.note_committed(key, report)

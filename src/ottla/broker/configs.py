@@ -1,14 +1,42 @@
-"""Turns a topic's settings into what its replicas obey."""
+"""Turns the broker's and a topic's settings into the small records that the lower layers obey."""
 
 from ottla.broker.settings import Settings, topic_settings
-from ottla.metadata.image import TopicImage
+from ottla.groups.config import GroupConfig
+from ottla.metadata.image import ClusterImage, Policy, TopicImage
 from ottla.protocol.compression import Compression
 from ottla.protocol.validation import BatchRules
-from ottla.replication.config import PartitionConfig
+from ottla.replication.config import PartitionConfig, ReplicationConfig
 from ottla.storage.config import LogConfig
 
 
-def partition_config(broker: Settings, topic: TopicImage) -> PartitionConfig:
+def default_policy(settings: Settings) -> Policy:
+    return Policy(settings.min_insync_replicas, settings.unclean_leader_election_enable)
+
+
+def replication_config(settings: Settings) -> ReplicationConfig:
+    return ReplicationConfig(
+        listener=settings.inter_broker_listener_name,
+        max_lag_ms=settings.replica_lag_time_max_ms,
+        fetch_wait_ms=settings.replica_fetch_wait_max_ms,
+        fetch_partition_bytes=settings.replica_fetch_max_bytes,
+        fetch_response_bytes=settings.replica_fetch_response_max_bytes,
+        socket_timeout_ms=settings.replica_socket_timeout_ms,
+        max_fetch_sessions=settings.max_incremental_fetch_session_cache_slots,
+    )
+
+
+def group_config(settings: Settings) -> GroupConfig:
+    return GroupConfig(
+        initial_rebalance_delay_ms=settings.group_initial_rebalance_delay_ms,
+        min_session_timeout_ms=settings.group_min_session_timeout_ms,
+        max_session_timeout_ms=settings.group_max_session_timeout_ms,
+        max_size=settings.group_max_size,
+        offset_metadata_max_bytes=settings.offset_metadata_max_bytes,
+        commit_timeout_ms=settings.offsets_commit_timeout_ms,
+    )
+
+
+def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -> PartitionConfig:
     settings = topic_settings(broker, topic.overrides)
     deletes = "delete" in settings.cleanup_policy
     log = LogConfig(
@@ -41,4 +69,10 @@ def partition_config(broker: Settings, topic: TopicImage) -> PartitionConfig:
         compression=compression,
         compression_level=level,
     )
-    return PartitionConfig(log, batches, settings.min_insync_replicas)
+    return PartitionConfig(
+        log,
+        batches,
+        image.policy(topic),
+        frozenset(settings.leader_replication_throttled_replicas),
+        frozenset(settings.follower_replication_throttled_replicas),
+    )
