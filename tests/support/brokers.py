@@ -91,6 +91,10 @@ class ThreadBroker:
     def __exit__(self, *_):
         self.stop()
 
+    @property
+    def is_running(self):
+        return self._thread is not None
+
     def start(self):
         values = {"log.dirs": self.data_dir, "listeners": f"PLAINTEXT://127.0.0.1:{self.port}"} | self.settings
         settings, _ = parse_settings({key: str(value) for key, value in values.items()})

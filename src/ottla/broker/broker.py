@@ -127,7 +127,7 @@ class Broker:
         is_whole = not any(map(self._replicas.is_offline, self._replicas.partitions))
         with contextlib.suppress(OSError):  # The next start is then taken for one after a crash, which is safe.
             clean_epoch = self._context.broker_epoch if is_whole else None
-            await self._host.workers.run(self._folders.record_stop, self._view.image.revision, clean_epoch)
+            await self._host.workers.run(self._folders.record_revision, self._view.image.revision, clean_epoch)
 
     async def _unless_failing(self, work: Awaitable[T]) -> None:
         """Awaits what depends on the broker's tasks, and so would wait for ever if one of them failed."""

@@ -51,12 +51,9 @@ class ClusterView:
             throttle.bytes_per_second = None if rate is None else int(rate)
         await self._replicas.apply(image)
         self.image = image
-        self.follow_leaderships()
+        self._groups.follow(image, self._replicas.led(OFFSETS_TOPIC))
         async with self._applied:
             self._applied.notify_all()
-
-    def follow_leaderships(self) -> None:
-        self._groups.follow(self.image, self._replicas.led(OFFSETS_TOPIC))
 
     async def keep_applying(self) -> None:
         while True:

@@ -156,6 +156,7 @@ class GroupCoordinator:
             raise Refusal(ErrorCode.NOT_COORDINATOR, "this broker does not lead the group's partition")
         if shard.status:
             raise Refusal(shard.status, "the group's partition is not loaded")
+        shard.check_leader()
         return shard
 
     def _read(self, group_id: str, rule: Callable[[ShardState], T], failed: Callable[[ErrorCode], T]) -> Answer[T]:

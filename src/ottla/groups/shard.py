@@ -54,6 +54,13 @@ class Shard:
     def is_current(self) -> bool:
         return self._journal.is_current
 
+    def check_leader(self) -> None:
+        """A broker that may have been replaced as leader must not confirm sessions or show offsets."""
+        try:
+            self.partition.check_leader()
+        except Refusal as refusal:
+            raise Refusal(ErrorCode.NOT_COORDINATOR, str(refusal)) from refusal
+
     def follow(self, image: ClusterImage, has_lost_topics: bool) -> None:
         self._image = image
         if has_lost_topics and self.status is ErrorCode.NONE and self.state.offsets:

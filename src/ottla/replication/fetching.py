@@ -1,6 +1,7 @@
 """Serves one fetch: at once if there is enough to send, and otherwise when a write or the deadline ends its wait."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, TypeVarTuple
 
@@ -49,8 +50,9 @@ class Fetch:
             return response
         self._loop = asyncio.get_running_loop()
         self._answered: asyncio.Future[FetchResponse] = self._loop.create_future()
-        self._timer: Timer = self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
-        self._answered.add_done_callback(self._on_done)
+        timer = self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
+        # The timer is not kept here: a reference cycle would hold the reply's files open until a collection.
+        self._answered.add_done_callback(functools.partial(self._on_done, timer))
         session.wake = self._wake
         self._keep_waiting()
         return self._answered
@@ -65,8 +67,8 @@ class Fetch:
         self._is_due = True
         self._wake()
 
-    def _on_done(self, _: object) -> None:
-        self._timer.cancel()
+    def _on_done(self, timer: Timer, _: object) -> None:
+        timer.cancel()
         if self._session.wake == self._wake:
             self._session.wake = None
         self._leave()

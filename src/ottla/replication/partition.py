@@ -46,7 +46,7 @@ class Partition:
         self.leader_epoch = -1
         self.leadership: Leadership | None = None
         self.is_offline = False
-        self.is_truncating = False
+        self._truncation: asyncio.Event | None = None  # Set when the one under way is over.
         self.commit_watchers: Watchers = {}
         self.append_watchers: Watchers = {}
         self._awaiting_commit = OffsetWaiters(context.clock)
@@ -66,6 +66,10 @@ class Partition:
     @property
     def is_leader(self) -> bool:
         return self.leadership is not None
+
+    @property
+    def is_truncating(self) -> bool:
+        return self._truncation is not None
 
     # Its role.
 
@@ -280,14 +284,19 @@ class Partition:
 
     async def rewind(self, truncation: Coroutine[Any, Any, None]) -> None:
         """Runs a truncation of the log. Should this replica be elected meanwhile, it leads once that is over."""
-        self.is_truncating = True
+        over = self._truncation = asyncio.Event()
         try:
             await truncation
         except (DamagedLog, OSError) as error:
             raise self.storage_refusal(error) from error
         finally:
-            self.is_truncating = False
+            self._truncation = None
             self.update(self.state, self.config)
+            over.set()
+
+    async def until_rewound(self) -> None:
+        if self._truncation is not None:
+            await self._truncation.wait()
 
     def storage_refusal(self, error: DamagedLog | OSError) -> Refusal:
         """Damage takes the replica offline. Any other failure may pass, like a full disk."""

@@ -28,6 +28,7 @@ class Replicas:
         self.partitions: dict[PartitionKey, Partition] = {}
         self._unopened: dict[PartitionKey, Exception] = {}  # Ours by the metadata, and why there is no log.
         self._resigned: dict[PartitionKey, None] = {}  # Without a usable log, and the cluster knows it.
+        self._elected_while_truncating: list[Partition] = []
         self._fetchers: dict[int, Fetcher] = {}
 
     def get(self, topic: str | bytes, index: int) -> Partition:
@@ -74,6 +75,8 @@ class Replicas:
             except OSError as error:
                 logger.warning("cannot delete %s: %s. The next start tries again.", error.filename, error.strerror)
             await pacer.breathe()
+        while self._elected_while_truncating:  # The image is shown only once they do lead.
+            await self._elected_while_truncating.pop().until_rewound()
         missing += await self._set_aside_damaged(image)
         configs: dict[bytes, PartitionConfig] = {}
         for topic, index in await self._record_revision(image, missing):
@@ -121,6 +124,8 @@ class Replicas:
             self._resign(partition.key, state)
         elif state.leader == context.broker_id:
             partition.review_joiners()  # One that has caught up may have been fenced until now.
+            if partition.is_truncating:
+                self._elected_while_truncating.append(partition)
         elif state.leader != NO_BROKER:
             if is_new_epoch:
                 self._fetchers.setdefault(state.leader, Fetcher(context, state.leader)).follow(partition)

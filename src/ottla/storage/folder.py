@@ -27,6 +27,7 @@ class Meta(NamedTuple):
     folder_id: str
     sibling_ids: tuple[str, ...]  # The broker's other folders.
     applied_revision: int
+    clean_epoch: int = -1  # The broker epoch of the last run that flushed everything before it stopped.
 
 
 class StoredPartition(NamedTuple):
@@ -70,7 +71,8 @@ class DataFolder:
                 )
             siblings = tuple(filter(None, values.get("ottla.sibling.ids", "").split(",")))
             revision = int(values["ottla.applied.revision"])
-            return Meta(values["cluster.id"], int(values["node.id"]), values["directory.id"], siblings, revision)
+            owner = (values["cluster.id"], int(values["node.id"]), values["directory.id"])
+            return Meta(*owner, siblings, revision, int(values.get("ottla.clean.epoch", -1)))
         except (KeyError, ValueError) as error:
             raise UnusableFolder(
                 f"{self.path}/{META_FILE} is damaged (at {error}). Restore it from a backup."
@@ -105,6 +107,7 @@ class DataFolder:
             f"directory.id={meta.folder_id}",
             f"ottla.sibling.ids={','.join(meta.sibling_ids)}",
             f"ottla.applied.revision={meta.applied_revision}",
+            f"ottla.clean.epoch={meta.clean_epoch}",
         )
         replace_file(self._disk, f"{self.path}/{META_FILE}", "".join(f"{line}\n" for line in lines).encode())
         self.meta = meta

@@ -27,6 +27,7 @@ class DataFolders:
         self._tasks = tasks
         self._files = LogFiles(host)
         self.folders = [DataFolder(host.disk, path) for path in paths]
+        self._new_ids = {folder: format_id(new_id(host.random)) for folder in self.folders}  # For those that are blank.
         self._paths: dict[PartitionKey, str] = {}
         self._unidentified: dict[str, str] = {}  # Paths of partition folders without a topic id, by name.
         self._namesakes: dict[PartitionKey, str] = {}  # The name of such a folder that is in a partition's way.
@@ -38,6 +39,18 @@ class DataFolders:
     def are_blank(self) -> bool:
         return all(folder.meta is None for folder in self.folders)
 
+    @property
+    def identity(self) -> str:
+        """Tells this broker's restart from another broker that has the same id."""
+        known = [folder.meta.folder_id for folder in self.folders if folder.meta]
+        return min(known or self._new_ids.values())
+
+    @property
+    def clean_epoch(self) -> int | None:
+        """The broker epoch of the last run that stopped cleanly. Any later run has a higher one, so it needs no reset."""
+        epochs = [folder.meta.clean_epoch for folder in self.folders if folder.meta]
+        return min(epochs) if epochs else None
+
     def lock(self) -> None:
         for folder in self.folders:
             folder.lock()
@@ -46,16 +59,20 @@ class DataFolders:
         for folder in self.folders:
             folder.unlock()
 
-    def claim(self, cluster_id: str, broker_id: int, store_revision: int) -> None:
-        """Checks the folders against the metadata store, marks blank ones as ours, and lists the partitions. Blocks."""
+    def check(self, cluster_id: str, broker_id: int, store_revision: int) -> None:
+        """Refuses folders that do not go with the metadata store, this broker id or each other."""
         present = {folder.meta.folder_id for folder in self.folders if folder.meta}
         for folder in self.folders:
             if folder.meta is not None:
                 _check(folder.path, folder.meta, cluster_id, broker_id, store_revision, present)
+
+    def claim(self, cluster_id: str, broker_id: int, store_revision: int) -> None:
+        """Checks the folders, marks blank ones as ours, and lists the partitions. Blocks."""
+        self.check(cluster_id, broker_id, store_revision)
         # A folder is named as a sibling only once it has its id, so a crash in between leaves none "missing".
         for folder in self.folders:
             if folder.meta is None:
-                folder.write_meta(Meta(cluster_id, broker_id, format_id(new_id(self._host.random)), (), store_revision))
+                folder.write_meta(Meta(cluster_id, broker_id, self._new_ids[folder], (), store_revision))
         self.record_revision(0)
         for folder in self.folders:
             self._leftovers += folder.deleted_folders()
@@ -67,12 +84,14 @@ class DataFolders:
                 else:
                     self._add((stored.topic_id, stored.number), stored.path)
 
-    def record_revision(self, revision: int) -> None:
+    def record_revision(self, revision: int, clean_epoch: int | None = None) -> None:
         """Notes that the folders reflect this revision, so that they refuse a store that lacks it. Blocks."""
         metas = {folder: folder.meta for folder in self.folders if folder.meta}
         for folder, meta in metas.items():
             siblings = tuple(other.folder_id for other in metas.values() if other is not meta)
             updated = meta._replace(sibling_ids=siblings, applied_revision=max(revision, meta.applied_revision))
+            if clean_epoch is not None:
+                updated = updated._replace(clean_epoch=clean_epoch)
             if updated != meta:
                 folder.write_meta(updated)
 
@@ -167,6 +186,11 @@ def _remove_renamed(disk: Disk, path: str) -> None:
 
 
 def _check(path: str, meta: Meta, cluster_id: str, broker_id: int, store_revision: int, present: set[str]) -> None:
+    if not cluster_id:
+        raise UnusableFolder(
+            f"{path} belongs to cluster {meta.cluster_id}, but the metadata store is empty. Check zookeeper.connect and "
+            "its chroot. Metadata moves from SQLite to ZooKeeper by `ottla metadata migrate`."
+        )
     if meta.cluster_id != cluster_id:
         raise UnusableFolder(
             f"{path} belongs to cluster {meta.cluster_id}, but the metadata store is that of {cluster_id}. "

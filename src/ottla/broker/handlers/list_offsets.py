@@ -41,16 +41,23 @@ async def handle(broker: Services, call: Call, request: ListOffsetsRequest) -> L
                 if found := await _look_up(broker.replicas.get(topic.name, query.partition_index), query):
                     answer.offset, answer.timestamp, answer.leader_epoch = found
             except Refusal as refusal:
-                answer.error_code = refusal.code
+                is_unknown_to_client = refusal.code == ErrorCode.OFFSET_NOT_AVAILABLE and call.version < 5
+                answer.error_code = ErrorCode.LEADER_NOT_AVAILABLE if is_unknown_to_client else refusal.code
             await pacer.breathe()
     return response
 
 
 async def _look_up(partition: Partition, query: PartitionQuery) -> TimedOffset | None:
-    partition.check_leader(query.current_leader_epoch)
-    log = partition.log
+    leadership, log = partition.check_leader(query.current_leader_epoch), partition.log
+
+    def check_high_watermark() -> None:
+        """A new leader's may be behind its forerunner's, and the end of a log must not seem to move back (KIP-207)."""
+        if log.high_watermark < leadership.epoch_start_offset:
+            raise Refusal(ErrorCode.OFFSET_NOT_AVAILABLE, f"{partition} has a new leader, which has yet to catch up.")
+
     match query.timestamp:
         case places.LATEST:
+            check_high_watermark()
             return TimedOffset(log.high_watermark, -1, partition.leader_epoch)
         case places.EARLIEST | places.EARLIEST_LOCAL:
             epoch = (
@@ -63,4 +70,7 @@ async def _look_up(partition: Partition, query: PartitionQuery) -> TimedOffset |
             found = await partition.read_when_ready(log.find_max_timestamp)
         case timestamp:
             found = await partition.read_when_ready(lambda: log.find_timestamp(timestamp))
-    return found if found and found.offset < log.high_watermark else None
+    if found is None or found.offset < log.high_watermark:
+        return found
+    check_high_watermark()
+    return None

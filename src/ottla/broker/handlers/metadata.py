@@ -65,9 +65,13 @@ async def _create(broker: Services, unknown: list[TopicMetadata], response: Meta
 
 
 def _describe(broker: Services, call: Call, topic: TopicImage) -> TopicMetadata:
-    partitions = []
+    image, me, partitions = broker.image, broker.settings.broker_id, []
     for index, state in enumerate(topic.partitions):
-        offline = [broker.settings.broker_id] if broker.replicas.is_offline((topic.topic_id, index)) else []
+        offline = [
+            broker_id for broker_id in state.replicas if broker_id not in state.isr and not image.is_active(broker_id)
+        ]
+        if me not in offline and broker.replicas.is_offline((topic.topic_id, index)):
+            offline.append(me)
         leader = NO_BROKER if state.leader in offline else state.leader
         error = ErrorCode.LEADER_NOT_AVAILABLE if leader == NO_BROKER else ErrorCode.NONE
         replicas, isr = list(state.replicas), list(state.isr)
@@ -80,9 +84,9 @@ def _respond(broker: Services, call: Call, request: MetadataRequest, topics: lis
     brokers = [
         BrokerMetadata(broker_id, endpoint.host, endpoint.port, registered.rack)
         for broker_id, registered in image.brokers.items()
-        if (endpoint := broker.endpoint(call, broker_id))
+        if broker.is_listed(broker_id) and (endpoint := broker.endpoint(call, broker_id))
     ]
-    response = MetadataResponse(0, brokers, image.cluster_id, image.controller_id, topics)
+    response = MetadataResponse(0, brokers, image.cluster_id, broker.controller_id, topics)
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = CLUSTER_OPERATIONS
     if request.include_topic_authorized_operations:

@@ -41,8 +41,8 @@ def handle(
                 partition = broker.replicas.get(topic.name if call.version < 13 else topic.topic_id, data.index)
                 if partition.topic in INTERNAL_TOPICS:
                     raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {partition.topic}.")
-                if not partition.is_leader:
-                    partition.check_leader()
+                if partition.leadership is None:
+                    partition.check_role()
                 if call.version < 7 and codec_of(batch) == Compression.ZSTD:
                     raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
                 if heavy:  # Keep the request's order.
@@ -86,7 +86,7 @@ def _append(
     result: ProducedPartition,
     unacknowledged: list[_Unacknowledged],
 ) -> None:
-    end_offset = partition.append(batch, header, now_ms)
+    end_offset = partition.append(batch, header, now_ms, request.acks)
     result.base_offset, result.log_start_offset = header.base_offset, partition.log.start_offset
     if header.attributes & LOG_APPEND_TIME:
         result.log_append_time_ms = header.max_timestamp
