@@ -1,0 +1,152 @@
+"""One client's way to a cluster: its connections, its metadata, and retries within a deadline."""
+
+import asyncio
+import enum
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from ottla.client.config import ClientConfig
+from ottla.client.connection import Address, Connection, parse_addresses
+from ottla.client.errors import ClientError, Disconnected, InvalidUse, TimedOut, Unreachable, check
+from ottla.client.metadata import MetadataCache
+from ottla.host import Host
+from ottla.protocol import apis
+from ottla.protocol.api import Api, Request, Response
+from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
+
+T = TypeVar("T")
+
+
+class Lane(enum.IntEnum):
+    """A broker answers in order, so requests that it parks get a connection of their own."""
+
+    CONTROL = 0
+    RECORDS = 1
+
+
+class Cluster:
+    def __init__(self, host: Host, config: ClientConfig) -> None:
+        self.host = host
+        self.config = config
+        self.metadata = MetadataCache()
+        self._bootstrap = parse_addresses(config.bootstrap_servers)
+        self._connections: dict[tuple[Address, Lane], Connection] = {}
+        self._connecting: dict[tuple[Address, Lane], asyncio.Lock] = {}
+        self._failed_at_ms: dict[Address, float] = {}
+        self._topics: dict[str, None] = {}
+        self._refreshing = asyncio.Lock()
+        self._refresh_due_ms = -math.inf
+        self._doubts = 0
+        self._is_closed = False
+
+    def close(self) -> None:
+        self._is_closed = True
+        for connection in self._connections.values():
+            connection.channel.close()
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise InvalidUse("this client has been closed. Make a new one.")
+
+    def connected(self, address: Address, lane: Lane) -> Connection | None:
+        connection = self._connections.get((address, lane))
+        return None if connection is None or connection.channel.is_closed else connection
+
+    async def connect(self, address: Address, lane: Lane = Lane.CONTROL) -> Connection:
+        async with self._connecting.setdefault((address, lane), asyncio.Lock()):
+            self.check_open()
+            if connection := self.connected(address, lane):
+                return connection
+            try:
+                connection = self._connections[address, lane] = await Connection.open(self.host, address, self.config)
+            except Unreachable as error:
+                self._failed_at_ms[address] = self.host.clock.monotonic_ms()
+                raise Unreachable(f"{error}. {self._advice(address)}") from error
+            if self._is_closed:
+                connection.channel.close()
+            return connection
+
+    def _advice(self, address: Address) -> str:
+        if address in self._bootstrap:
+            return "Start a broker there, or correct bootstrap_servers."
+        return (
+            f"The cluster at {self.config.bootstrap_servers} advertises that address. "
+            "Check that the broker runs, and its advertised.listeners."
+        )
+
+    async def call(self, address: Address, api: Api[Request, Response], request: Request) -> Response:
+        try:
+            return await (await self.connect(address)).call(api, request)
+        except Disconnected:
+            self._failed_at_ms[address] = self.host.clock.monotonic_ms()
+            raise
+
+    def any_broker(self) -> Address:
+        """By chance, so that a broker with old news is not asked for ever; but one that failed lately comes last."""
+        long_ago_ms = self.host.clock.monotonic_ms() - 2 * self.config.request_timeout_ms
+
+        def last_failure_ms(address: Address) -> float:
+            return max(self._failed_at_ms.get(address, long_ago_ms), long_ago_ms)
+
+        addresses = [*self.metadata.brokers.values(), *self._bootstrap]
+        self.host.random.shuffle(addresses)
+        return min(addresses, key=last_failure_ms)
+
+    def use_topic(self, name: str) -> None:
+        if name not in self._topics:
+            self._topics[name] = None
+            self.doubt_metadata()
+
+    def doubt_metadata(self) -> None:
+        self._refresh_due_ms = -math.inf
+        self._doubts += 1
+
+    @property
+    def needs_refresh(self) -> bool:
+        return self.host.clock.monotonic_ms() >= self._refresh_due_ms
+
+    async def refresh(self) -> None:
+        """Asks one broker for the metadata, if that is old or in doubt."""
+        async with self._refreshing:
+            if not self.needs_refresh:
+                return
+            doubts = self._doubts
+            request = MetadataRequest([WantedTopic(name=name) for name in self._topics], False)
+            response = await self.call(self.any_broker(), apis.METADATA, request)
+            check(response.error_code, "reading the metadata")
+            self.metadata.update(response)
+            if doubts == self._doubts:
+                self._refresh_due_ms = self.host.clock.monotonic_ms() + self.config.metadata_max_age_ms
+            self._forget_departed()
+
+    def _forget_departed(self) -> None:
+        """A broker that is no longer listed may still answer what is in flight, so only idle connections go."""
+        current = {*self.metadata.brokers.values(), *self._bootstrap}
+        self._failed_at_ms = {address: at_ms for address, at_ms in self._failed_at_ms.items() if address in current}
+        for key, lock in list(self._connecting.items()):
+            connection = self._connections.get(key)
+            if key[0] not in current and not lock.locked() and not (connection and connection.channel.in_flight):
+                del self._connecting[key]
+                if connection:
+                    self._connections.pop(key).channel.close()
+
+    async def retry(self, goal: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Runs `attempt`, on fresh metadata after each failure, for at most default_api_timeout_ms."""
+        clock, timeout_ms = self.host.clock, self.config.default_api_timeout_ms
+        failures, cause = 0, "no broker answered. Check that they are running."
+        try:
+            async with clock.timeout(timeout_ms):
+                while True:
+                    self.check_open()
+                    try:
+                        await self.refresh()
+                        return await attempt()
+                    except ClientError as error:
+                        if not error.is_retriable:
+                            raise
+                        failures, cause = failures + 1, str(error)
+                    self.doubt_metadata()
+                    await clock.sleep(self.config.backoff_ms(failures))
+        except TimeoutError:
+            raise TimedOut(f"could not {goal} within {timeout_ms} ms: {cause}") from None

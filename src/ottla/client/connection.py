@@ -1,0 +1,87 @@
+"""A connection to one broker, which speaks the highest version of each API that both sides know."""
+
+import asyncio
+from typing import NamedTuple, Self
+
+import ottla
+from ottla.client.config import ClientConfig
+from ottla.client.errors import Disconnected, InvalidUse, Unreachable, UnsupportedBroker, check
+from ottla.host import Host
+from ottla.net.channel import Channel, ChannelClosed
+from ottla.protocol import apis
+from ottla.protocol.api import Api, Request, Response
+from ottla.protocol.messages.api_versions import ApiVersionsRequest, VersionRange
+
+# The client is written for Kafka 3.0 and later, whose brokers all answer this version.
+_API_VERSIONS_VERSION = 3
+# Where the requests that this client builds fit only some of the versions that the codec knows.
+_SPOKEN = {
+    apis.METADATA.key: range(7, apis.METADATA.max_version + 1),
+    apis.FETCH.key: range(9, apis.FETCH.max_version + 1),
+    apis.FIND_COORDINATOR.key: range(4, apis.FIND_COORDINATOR.max_version + 1),
+    apis.OFFSET_COMMIT.key: range(6, 10),
+    apis.OFFSET_FETCH.key: range(8, 10),
+}
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_addresses(text: str) -> list[Address]:
+    addresses = []
+    for entry in text.split(","):
+        host, _, port = entry.strip().rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 65536):
+            raise InvalidUse(f"bootstrap_servers has {entry.strip()!r}. Write each as host:port, like localhost:9092.")
+        addresses.append(Address(host.strip("[]"), int(port)))
+    return addresses
+
+
+class Connection:
+    def __init__(self, channel: Channel, config: ClientConfig, served: list[VersionRange]) -> None:
+        self.channel = channel
+        self._timeout_ms = config.request_timeout_ms
+        self._served = {entry.api_key: entry for entry in served}
+
+    @classmethod
+    async def open(cls, host: Host, address: Address, config: ClientConfig) -> Self:
+        timeout_ms = config.socket_connection_setup_timeout_ms
+        try:
+            channel = await Channel.open(host, address.host, address.port, config.client_id, timeout_ms)
+            try:
+                request = ApiVersionsRequest("ottla", ottla.__version__)
+                response = await channel.call(apis.API_VERSIONS, request, _API_VERSIONS_VERSION, timeout_ms)
+                check(response.error_code, f"asking {address} for its versions")
+            except BaseException:
+                channel.close()
+                raise
+        except ChannelClosed as error:
+            raise Unreachable(str(error)) from error
+        return cls(channel, config, response.api_keys)
+
+    def version(self, api: Api[Request, Response]) -> int:
+        spoken, served = _SPOKEN.get(api.key, api.versions), self._served.get(api.key)
+        if served is None or (version := min(spoken[-1], served.max_version)) < max(spoken[0], served.min_version):
+            raise UnsupportedBroker(
+                f"{self.channel.address} serves none of versions {spoken[0]} to {spoken[-1]} of {api.name}. "
+                "Upgrade the broker."
+            )
+        return version
+
+    def start(self, api: Api[Request, Response], request: Request, wait_ms: int = 0) -> asyncio.Future[Response]:
+        """Sends at once. The future fails with ChannelClosed. `wait_ms` is how long the broker was asked to wait."""
+        try:
+            return self.channel.call(api, request, self.version(api), self._timeout_ms + wait_ms)
+        except ChannelClosed as error:
+            raise Unreachable(str(error)) from error
+
+    async def call(self, api: Api[Request, Response], request: Request, wait_ms: int = 0) -> Response:
+        try:
+            return await self.start(api, request, wait_ms)
+        except ChannelClosed as error:
+            raise Disconnected(f"{error}. Check that the broker is running.") from error

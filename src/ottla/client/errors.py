@@ -1,0 +1,121 @@
+"""What can go wrong for a client, and what to do about it."""
+
+from ottla.client.records import Position, TopicPartition
+from ottla.errors import OttlaError
+from ottla.protocol.errors import ErrorCode
+
+_RETRIABLE = frozenset(
+    {
+        ErrorCode.LEADER_NOT_AVAILABLE,
+        ErrorCode.NOT_LEADER_OR_FOLLOWER,
+        ErrorCode.REQUEST_TIMED_OUT,
+        ErrorCode.BROKER_NOT_AVAILABLE,
+        ErrorCode.REPLICA_NOT_AVAILABLE,
+        ErrorCode.NETWORK_EXCEPTION,
+        ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+        ErrorCode.COORDINATOR_NOT_AVAILABLE,
+        ErrorCode.NOT_COORDINATOR,
+        ErrorCode.NOT_ENOUGH_REPLICAS,
+        ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+        ErrorCode.NOT_CONTROLLER,
+        ErrorCode.KAFKA_STORAGE_ERROR,
+        ErrorCode.FENCED_LEADER_EPOCH,
+        ErrorCode.UNKNOWN_LEADER_EPOCH,
+        ErrorCode.OFFSET_NOT_AVAILABLE,
+        ErrorCode.UNSTABLE_OFFSET_COMMIT,
+        ErrorCode.THROTTLING_QUOTA_EXCEEDED,
+        ErrorCode.REBOOTSTRAP_REQUIRED,
+        # The broker may not have heard of a new topic yet.
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode.UNKNOWN_TOPIC_ID,
+        ErrorCode.INCONSISTENT_TOPIC_ID,
+    }
+)
+_NAMES = {code.value: code.name for code in ErrorCode}
+_ADVICE: dict[int, str] = {
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: "Check the topic's name and its number of partitions, or create it.",
+    ErrorCode.UNKNOWN_TOPIC_ID: "Check that the topic has not been deleted.",
+    ErrorCode.LEADER_NOT_AVAILABLE: "Start the brokers that hold the partition.",
+    ErrorCode.NOT_ENOUGH_REPLICAS: "Start the brokers that hold the partition, or lower min.insync.replicas.",
+    ErrorCode.MESSAGE_TOO_LARGE: "Send less in one batch, or raise the topic's max.message.bytes.",
+    ErrorCode.TOPIC_ALREADY_EXISTS: "Choose another name, or delete that topic first.",
+    ErrorCode.UNKNOWN_MEMBER_ID: "The group has live members, which alone may commit. Stop them, or use another group.",
+    ErrorCode.KAFKA_STORAGE_ERROR: "See that broker's log.",
+}
+
+
+class ClientError(OttlaError):
+    """The root of the clients' errors."""
+
+    is_retriable = False
+
+
+class InvalidUse(ClientError):
+    """An option or a call that cannot work."""
+
+
+class Unreachable(ClientError):
+    """No connection could be made, so nothing was sent."""
+
+    is_retriable = True
+
+
+class Disconnected(ClientError):
+    """The connection ended with a request in flight, which may or may not have been carried out."""
+
+    is_retriable = True
+
+
+class UnsupportedBroker(ClientError):
+    """The broker has no version of a request in common with this client."""
+
+
+class BrokerError(ClientError):
+    """A broker answered with one of Kafka's error codes."""
+
+    def __init__(self, code: int, subject: object, message: str | None = None) -> None:
+        parts = (f"{subject}: {_NAMES.get(code, f'error {code}')}.", message, _ADVICE.get(code))
+        super().__init__(" ".join(filter(None, parts)))
+        self.code = code
+        self.is_retriable = code in _RETRIABLE
+
+
+class TimedOut(ClientError):
+    """The retries ran out of time. The message gives the last cause."""
+
+
+class NotDelivered(ClientError):
+    """The record is not in the log, and never will be."""
+
+
+class OutcomeUnknown(ClientError):
+    """The record or change may have been stored, or may yet be."""
+
+
+class OffsetOutOfRange(ClientError):
+    def __init__(self, partition: TopicPartition, offset: int | None) -> None:
+        cause = "no position to start from" if offset is None else f"no offset {offset}"
+        super().__init__(f"{partition} has {cause}. Seek, or set auto_offset_reset to earliest or latest.")
+        self.partition = partition
+
+
+class LogTruncated(ClientError):
+    def __init__(self, partition: TopicPartition, offset: int, divergence: Position) -> None:
+        super().__init__(
+            f"{partition} has lost the records from offset {divergence.offset} to {offset - 1}, which were already "
+            "read, as after an unclean election. Seek to this error's `divergence` to read what replaced them."
+        )
+        self.partition = partition
+        self.divergence = divergence
+
+
+class CorruptRecords(ClientError):
+    def __init__(self, partition: TopicPartition, offset: int, next_offset: int) -> None:
+        super().__init__(f"the batch at offset {offset} of {partition} is damaged. Seek to {next_offset} to skip it.")
+        self.partition = partition
+        self.next_offset = next_offset
+
+
+def check(code: int, subject: object, message: str | None = None) -> None:
+    if code:
+        raise BrokerError(code, subject, message)

@@ -1,0 +1,55 @@
+"""What a client remembers of the cluster. Brokers hear news at different times, so it never steps back an epoch."""
+
+from typing import NamedTuple
+
+from ottla.client.connection import Address
+from ottla.client.errors import BrokerError
+from ottla.client.records import TopicPartition
+from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.metadata import MetadataResponse
+
+
+class Leader(NamedTuple):
+    address: Address
+    epoch: int
+    topic_id: bytes
+
+
+class _Topic(NamedTuple):
+    topic_id: bytes
+    leaders: dict[int, tuple[int, int]]  # Each partition's leader epoch and leader.
+
+
+class MetadataCache:
+    def __init__(self) -> None:
+        self.brokers: dict[int, Address] = {}
+        self.controller_id = -1
+        self._topics: dict[str, _Topic] = {}
+        self._errors: dict[str, int] = {}
+
+    def update(self, response: MetadataResponse) -> None:
+        """Takes an answer about every topic that the client uses."""
+        self.brokers = {broker.node_id: Address(broker.host, broker.port) for broker in response.brokers}
+        self.controller_id = response.controller_id
+        self._errors = {topic.name or "": topic.error_code for topic in response.topics if topic.error_code}
+        for topic in response.topics:
+            if topic.error_code or topic.name is None:
+                continue
+            known = self._topics.get(topic.name)
+            if known is None or known.topic_id != topic.topic_id:
+                known = self._topics[topic.name] = _Topic(topic.topic_id, {})
+            for entry in topic.partitions:
+                if entry.leader_epoch >= known.leaders.get(entry.partition_index, (-1, -1))[0]:
+                    known.leaders[entry.partition_index] = (entry.leader_epoch, entry.leader_id)
+
+    def leader(self, partition: TopicPartition) -> Leader:
+        """Raises a BrokerError that says why, if none is known."""
+        if code := self._errors.get(partition.topic):
+            raise BrokerError(code, partition)
+        topic = self._topics.get(partition.topic)
+        if topic is None or partition.partition not in topic.leaders:
+            raise BrokerError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, partition)
+        epoch, broker_id = topic.leaders[partition.partition]
+        if broker_id not in self.brokers:
+            raise BrokerError(ErrorCode.LEADER_NOT_AVAILABLE, partition)
+        return Leader(self.brokers[broker_id], epoch, topic.topic_id)
