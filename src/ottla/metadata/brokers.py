@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ottla.errors import OttlaError
 from ottla.metadata.changes import (
     BrokerChanged,
+    BrokerOverridesChanged,
     ClusterCreated,
     ControllerElected,
     DefaultPolicyChanged,
@@ -86,6 +87,12 @@ def become_controller(draft: Draft, broker_id: int, default_policy: Policy) -> N
     if default_policy != draft.image.default_policy:
         draft.add(DefaultPolicyChanged(default_policy))
         change_all_partitions(draft, unchanged)
+
+
+def set_broker_overrides(draft: Draft, broker_id: int, overrides: dict[str, str]) -> None:
+    """NO_BROKER stands for every broker."""
+    if overrides != draft.image.broker_overrides.get(broker_id, {}):
+        draft.add(BrokerOverridesChanged(broker_id, overrides))
 
 
 def take_producer_ids(draft: Draft) -> range:

@@ -25,7 +25,7 @@ def change_partitions(draft: Draft, topic: TopicImage, step: Step, numbers: Iter
         if after != before:
             # A removed replica deletes its log. If it is added again, only a fetch under the new epoch may count.
             is_new_epoch = after.leader != before.leader or bool(without(before.replicas, after.replicas))
-            leader_epoch = before.leader_epoch + is_new_epoch
+            leader_epoch = max(before.leader_epoch + is_new_epoch, after.leader_epoch)
             states[number] = replace(after, leader_epoch=leader_epoch, partition_epoch=before.partition_epoch + 1)
     if states:
         draft.add(PartitionsChanged(topic.topic_id, states))
@@ -61,7 +61,7 @@ def distrust(state: PartitionState, broker_id: int, policy: Policy) -> Partition
 
 def with_position(state: PartitionState, position: LogPosition) -> PartitionState:
     others = (known for known in state.positions if known.broker_id != position.broker_id)
-    return replace(state, positions=(*others, position))
+    return replace(state, positions=tuple(sorted((*others, position))))  # Sorted, so a repeat changes nothing.
 
 
 def elect_unclean(image: ClusterImage, state: PartitionState) -> PartitionState:
@@ -70,7 +70,9 @@ def elect_unclean(image: ClusterImage, state: PartitionState) -> PartitionState:
     running = [b for b in state.replicas if image.is_active(b) and reported.get(b, (0, 0))[0] != DAMAGED]
     if not running:
         return state
-    leader = max(running, key=lambda broker_id: (broker_id in state.last_known, reported.get(broker_id, (-1, -1))))
+    furthest = _furthest_of(state, [position for position in state.positions if position.broker_id in running])
+    unheard = [b for b in running if b in state.last_known and b not in reported]
+    leader = (unheard or furthest or running)[0]
     return replace(state, leader=leader, isr=(leader,), eligible=(), last_known=(), positions=())
 
 
@@ -98,7 +100,7 @@ def _elect(image: ClusterImage, state: PartitionState, policy: Policy) -> Partit
     safe = state.isr or tuple(filter(image.is_active, state.eligible))
     leader = next((broker_id for broker_id in state.replicas if broker_id in safe), None)
     if leader is None and state.needs_positions:
-        leader = _furthest(image, state)
+        leader = _recover(image, state)
     if leader is not None:
         return replace(with_isr(state, state.isr or (leader,), policy), leader=leader, positions=())
     state = replace(state, leader=NO_BROKER)
@@ -112,15 +114,29 @@ def _awaited(image: ClusterImage, state: PartitionState) -> Brokers:
     return without(expected, tuple(position.broker_id for position in state.positions))
 
 
-def _furthest(image: ClusterImage, state: PartitionState) -> int | None:
+def _recover(image: ClusterImage, state: PartitionState) -> int | None:
     """The replica whose log goes furthest, once the last to have been in sync, and all that run, have reported."""
     usable = [position for position in state.positions if position.last_epoch != DAMAGED]
-    if _awaited(image, state) or not usable:
-        return None
-    best = max((position.last_epoch, position.end_offset) for position in usable)
-    if not best[1] and len(state.positions) < len(state.replicas):
-        return None  # A blank disk must not wipe the copies that have not been heard from.
-    if not any(position.broker_id in state.last_known for position in usable) and state.last_known:
-        return None  # Only damaged logs were in sync, so choosing another is an unclean election.
-    tied = [position.broker_id for position in usable if (position.last_epoch, position.end_offset) == best]
-    return next((broker_id for broker_id in state.replicas if broker_id in tied and image.is_active(broker_id)), None)
+    witnesses = [position for position in usable if position.broker_id in state.last_known]
+    if _awaited(image, state) or not witnesses:
+        return None  # If only damaged logs were in sync, choosing another is an unclean election.
+    is_empty = not any(position.end_offset for position in usable)
+    if is_empty and len(witnesses) < 2 and len(state.positions) < len(state.replicas):
+        return None  # One blank disk must not wipe the copies that have not been heard from.
+    return next(filter(image.is_active, _furthest_of(state, usable)), None)
+
+
+def _furthest_of(state: PartitionState, positions: list[LogPosition]) -> list[int]:
+    """The replicas that tie for the best log, in order of preference.
+
+    One that had left the ISR counts only if its log goes on from the best of the last members'. A higher epoch is no
+    proof: records that it wrote as a short-lived leader may stand where a later leader committed older ones.
+    """
+    witness = max((p for p in positions if p.broker_id in state.last_known and p.end_offset), default=None)
+    ends = {
+        position.broker_id: (position.last_epoch, position.end_offset)
+        for position in positions
+        if witness is None or position.last_epoch == witness.last_epoch
+    }
+    best = max(ends.values(), default=None)
+    return [broker_id for broker_id in state.replicas if broker_id in ends and ends[broker_id] == best]

@@ -21,7 +21,7 @@ class BrokerImage(msgspec.Struct, frozen=True):
 
 
 class LogPosition(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
-    """How far one replica's log goes. The greater of two holds every committed record that the lesser does."""
+    """How far one replica's log goes: the epoch of its last record, and its end."""
 
     last_epoch: int
     end_offset: int
@@ -45,7 +45,7 @@ class PartitionState(msgspec.Struct, frozen=True, array_like=True, gc=False):
     replicas: Brokers  # The preferred leader first.
     isr: Brokers
     leader: int
-    leader_epoch: int = 0  # Rises with each election, and when a replica is removed.
+    leader_epoch: int = 0  # Rises with each election, and when a replica is removed or gives up its log.
     partition_epoch: int = 0  # Rises with each change.
     # The high watermark stands still while the ISR is too small, so those that left it then still hold all that is
     # committed (KIP-966). They are `eligible` to lead; once they have crashed, they are only `last_known`.

@@ -17,7 +17,8 @@ Verdicts = dict[int, Refusal | None]
 
 def elect_leaders(draft: Draft, topic: TopicImage, numbers: Iterable[int], *, unclean: bool) -> Verdicts:
     def rule(number: int, state: PartitionState) -> PartitionState:
-        if state.leader != NO_BROKER if unclean else state.leader == state.replicas[0]:
+        is_needed = state.leader == NO_BROKER if unclean else state.leader != state.replicas[0]
+        if not is_needed:
             raise Refusal(ErrorCode.ELECTION_NOT_NEEDED, "The partition has such a leader already.")
         elected = elect_unclean(draft.image, state) if unclean else _prefer(state)
         if elected is state:
@@ -42,30 +43,27 @@ def reassign(
 ) -> Verdicts:
     """A target of None cancels. The new replicas fetch beside the old, and the ISR change that takes in the last of
     them also drops the old ones."""
+    policy = draft.image.policy(topic)
 
     def rule(number: int, state: PartitionState) -> PartitionState:
         target = targets[number]
         if target is None:
             if state.reassignment is None:
                 raise Refusal(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "The partition is not being reassigned.")
-            return _move(state, state.reassignment.original, state.reassignment.original)
+            return _move(state, state.reassignment.original, state.reassignment.original, policy)
         check_placement(draft.image, target, len(target))
         original = state.reassignment.original if state.reassignment else state.replicas
         if not may_change_factor and len(target) != len(state.reassignment.target if state.reassignment else original):
             raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, "The request forbids changing the number of replicas.")
-        return _move(state, original, target)
+        return _move(state, original, target, policy)
 
     return _judge(draft, topic, targets, rule)
 
 
-def _move(state: PartitionState, original: Brokers, target: Brokers) -> PartitionState:
+def _move(state: PartitionState, original: Brokers, target: Brokers, policy: Policy) -> PartitionState:
     replicas = target + without(original, target)
     dropped = without(state.replicas, replicas)  # Those that an earlier reassignment was adding.
-    holders = state.isr + state.eligible or state.last_known
-    if holders and not without(holders, dropped):
-        message = "Only replicas that are being added hold all the records. Wait until another is in sync."
-        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
-    return replace(
+    moved = replace(
         state,
         replicas=replicas,
         isr=without(state.isr, dropped),
@@ -74,6 +72,22 @@ def _move(state: PartitionState, original: Brokers, target: Brokers) -> Partitio
         positions=tuple(position for position in state.positions if position.broker_id in replicas),
         reassignment=None if sorted(original) == sorted(target) else Reassignment(original, target),
     )
+    if _is_weaker(moved, state, policy):
+        message = (
+            f"Brokers {list(dropped)} would delete copies that the other replicas cannot yet stand in for. "
+            "Wait until those are in sync, or keep these brokers in the new assignment."
+        )
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+    return moved
+
+
+def _is_weaker(after: PartitionState, before: PartitionState, policy: Policy) -> bool:
+    """Whether the leader would go with none to follow it, or committed records be left with too few copies."""
+    if before.isr and not after.isr:
+        return True
+    holders = before.isr + before.eligible + before.last_known
+    kept = after.isr + after.eligible + after.last_known
+    return kept != holders and len(after.isr + after.eligible) < policy.min_isr(before)
 
 
 def _judge(

@@ -15,7 +15,9 @@ def place(image: ClusterImage, count: int, replication_factor: int, random: Rand
     """
     ring = _alternate_racks(image.active_brokers)
     fenced = [broker for _, broker in sorted(image.brokers.items()) if broker.is_fenced]
-    if not ring or replication_factor > len(image.brokers):
+    if not ring:
+        raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, "No broker is ready to lead a partition. Try again.")
+    if replication_factor > len(image.brokers):
         message = f"{replication_factor} replicas need as many brokers, and there are {len(image.brokers)}."
         raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, message)
     start, shift = random.randrange(len(ring)), random.randrange(max(len(ring) - 1, 1))

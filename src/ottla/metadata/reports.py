@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from ottla.metadata.changes import Draft
 from ottla.metadata.elections import DAMAGED, change_partitions, distrust, with_isr, with_position
@@ -53,10 +54,17 @@ def _take_for_topic(draft: Draft, broker_id: int, topic_id: bytes, reports: dict
                 position = LogPosition(report.last_epoch, report.end_offset, broker_id)
                 return with_position(state, position) if is_current else state
             case Resignation():
-                state = distrust(state, broker_id, policy)
-                return state if state.isr else with_position(state, LogPosition(DAMAGED, 0, broker_id))
+                return _resign(state, broker_id, policy)
 
     change_partitions(draft, draft.image.topics_by_id[topic_id], step, reports)
+
+
+def _resign(state: PartitionState, broker_id: int, policy: Policy) -> PartitionState:
+    state = distrust(state, broker_id, policy)
+    if not state.isr:
+        return with_position(state, LogPosition(DAMAGED, 0, broker_id))
+    # Its broker epoch stays, so only a new leader epoch voids its earlier fetches, and a proposal that rests on them.
+    return replace(state, leader_epoch=state.leader_epoch + 1)
 
 
 def _is_valid(image: ClusterImage, broker_id: int, state: PartitionState, proposal: IsrProposal) -> bool:
@@ -64,6 +72,9 @@ def _is_valid(image: ClusterImage, broker_id: int, state: PartitionState, propos
     return (
         state.leader == broker_id
         and epochs == (state.leader_epoch, state.partition_epoch)
+        and broker_id in proposal.isr
+        and sorted(proposal.isr) == sorted(b for b in state.replicas if b in proposal.isr)
+        and all(member in state.isr or member in proposal.joiners for member in proposal.isr)
         and all(may_join_isr(image, joiner, epoch) for joiner, epoch in proposal.joiners.items())
     )
 

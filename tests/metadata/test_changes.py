@@ -1,0 +1,59 @@
+"""The stored form of the metadata."""
+
+import pytest
+from msgspec.structs import replace
+
+from ottla.metadata import brokers, topics
+from ottla.metadata.changes import (
+    FORMAT,
+    Draft,
+    UnreadableMetadata,
+    changes_to_build,
+    decode_changes,
+    encode_changes,
+)
+from ottla.metadata.image import NO_BROKER, ClusterImage, Policy
+from tests.metadata.rig import Rig
+
+
+@pytest.fixture
+def rig():
+    rig = Rig(4, "abab").create(1, 2, 3, min_isr=2)
+    rig.reassign(1, 2, 4)
+    rig.start(1, 2, 3)
+    rig.tell_position(2, 0, 5)
+    rig.fence(4)
+    rig.commit(brokers.become_controller, 2, Policy(2))
+    rig.commit(brokers.take_producer_ids)
+    rig.commit(brokers.set_broker_overrides, NO_BROKER, {"leader.replication.throttled.rate": "5"})
+    return rig
+
+
+def test_snapshot_rebuilds_the_whole_image(rig):
+    blank = ClusterImage()
+    assert all(getattr(rig.image, name) != getattr(blank, name) for name in blank.__struct_fields__)
+    draft = Draft(replace(blank, revision=rig.image.revision - 1))
+    for change in decode_changes(encode_changes(changes_to_build(rig.image))):
+        draft.add(change)
+    assert draft.image == rig.image
+
+
+def test_draft_leaves_its_base_as_it_was(rig):
+    before = encode_changes(changes_to_build(rig.image))
+    draft = Draft(rig.image)
+    brokers.fence_broker(draft, 2, rig.epoch(2))
+    brokers.set_broker_overrides(draft, NO_BROKER, {})
+    topics.delete_topic(draft, rig.topic)
+    assert encode_changes(changes_to_build(rig.image)) == before
+
+
+def test_newer_format_is_refused():
+    with pytest.raises(UnreadableMetadata, match="Upgrade Ottla"):
+        decode_changes(bytes([FORMAT + 1]) + encode_changes([])[1:])
+
+
+def test_payload_cut_anywhere_is_refused(rig):
+    payload = encode_changes(changes_to_build(rig.image))
+    for size in range(len(payload)):
+        with pytest.raises(UnreadableMetadata, match="damaged"):
+            decode_changes(payload[:size])
