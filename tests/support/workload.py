@@ -26,7 +26,11 @@ from tests.support.waiting import wait_until
 
 # Come back quickly and quietly after each crash.
 EAGER_CLIENT = {"reconnect.backoff.ms": 10, "reconnect.backoff.max.ms": 50, "retry.backoff.ms": 10, "log_level": 0}
+# Give up on a paused broker, and notice a new leader, within seconds.
+EAGER_CLIENT |= {"socket.timeout.ms": 5000, "topic.metadata.refresh.interval.ms": 1000}
+EAGER_CLIENT |= {"socket.connection.setup.timeout.ms": 2000, "metadata.max.age.ms": 900_000}
 COMMITS_PER_GROUP = 3
+BURST_RECORDS = 20
 
 
 def value_of(number: int) -> bytes:
@@ -40,18 +44,24 @@ def entry_of(message: Message) -> Entry:
 
 
 class Workload:
-    """Runs while it is open as a context manager. Closing waits for every write to be acknowledged."""
+    """Runs while it is open as a context manager. Closing waits for every write to be acknowledged.
 
-    def __init__(self, address: str, partitions: list[Partition]) -> None:
+    With `pause_s`, each producer rests that long after a burst, which bounds what a long run must remember.
+    """
+
+    def __init__(self, address: str, partitions: list[Partition], producers: int = 1, pause_s: float = 0) -> None:
         self.history = History()
         self.failed_writes: list[KafkaError] = []
         self._settings = {"bootstrap.servers": address, **EAGER_CLIENT}
         self._partitions = partitions
+        self._shares = [partitions[number::producers] for number in range(producers)]
+        self._pause_s = pause_s
         self._stopping = threading.Event()
-        self._threads = ThreadPoolExecutor(3)
+        self._threads = ThreadPoolExecutor(2 + producers)
 
     def __enter__(self) -> Self:
-        self._tasks = [self._threads.submit(task) for task in (self._write, self._read, self._commit)]
+        self._tasks = [self._threads.submit(task) for task in (self._read, self._commit)]
+        self._tasks += [self._threads.submit(self._write, share) for share in self._shares]
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -79,7 +89,7 @@ class Workload:
         """Reads everything back, once the workload is closed."""
         return find_anomalies(self.history, self._stored_logs(), self._stored_commits())
 
-    def _write(self) -> None:
+    def _write(self, partitions: list[Partition]) -> None:
         def delivered(error: KafkaError | None, message: Message) -> None:
             if error:
                 self.failed_writes.append(error)
@@ -89,7 +99,10 @@ class Workload:
         # Small batches keep several requests in flight, so that a crash falls between an append and its reply.
         settings = {"enable.idempotence": True, "linger.ms": 1, "batch.num.messages": 25, "on_delivery": delivered}
         producer = Producer({**self._settings, **settings})
-        for topic, index in itertools.cycle(self._partitions):
+        for count, (topic, index) in enumerate(itertools.cycle(partitions)):
+            if self._pause_s and count % BURST_RECORDS == 0:
+                self._stopping.wait(self._pause_s)
+                producer.poll(0)
             while len(producer) > 1000 and not self._stopping.is_set():
                 producer.poll(0.01)
             if self._stopping.is_set():
@@ -109,7 +122,7 @@ class Workload:
             group = f"group-{number}"
             with closing(Consumer({**self._settings, "group.id": group, "enable.auto.commit": False})) as consumer:
                 for offset in range(COMMITS_PER_GROUP):
-                    if self._stopping.wait(0.01):
+                    if self._stopping.wait(max(0.01, self._pause_s)):
                         return
                     self.history.commits_sent[group] = offset
                     with suppress(KafkaException):  # The outcome is unknown, which the checker allows for.

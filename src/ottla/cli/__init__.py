@@ -2,6 +2,7 @@
 
 import click
 
+from ottla.cli.cluster import cluster
 from ottla.cli.serve import serve
 
 
@@ -27,3 +28,4 @@ def main() -> None:
 
 
 main.add_command(serve)
+main.add_command(cluster)

@@ -12,26 +12,32 @@ from pathlib import Path
 
 from ottla.broker.broker import run_broker
 from ottla.broker.settings import Settings, load_settings
+from ottla.cli.cluster.member import refuse_cluster_folder, when_parent_ends
 from ottla.cli.version import version_line
 from ottla.host import system_host
 
 logger = logging.getLogger("ottla")
 
 
-def serve_until_stopped(file: Path | None, overrides: Sequence[str], data_dir: str | None, port: int | None) -> None:
+def serve_until_stopped(
+    file: Path | None, overrides: Sequence[str], data_dir: str | None, port: int | None, supervised: bool
+) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     settings, warnings = load_settings(file, overrides=overrides, data_dir=data_dir, port=port)
     for warning in warnings:
         logger.warning("%s", warning)
+    refuse_cluster_folder(settings)
     _raise_open_file_limit()
     with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
-        runner.run(_serve(settings))
+        runner.run(_serve(settings, supervised))
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, supervised: bool) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    if supervised:
+        when_parent_ends(stop.set)
     host = system_host()
     with contextlib.closing(host.workers):
         async with run_broker(settings, host) as broker:

@@ -13,7 +13,10 @@ from ottla.errors import OttlaError
 @click.option("--data-dir", metavar="DIR", help="Where the data lives.  [default: ./ottla-data]")
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="0 takes any free port.  [default: 9092]")
 @click.option("--override", "overrides", multiple=True, metavar="KEY=VALUE", help="A setting that wins over FILE's.")
-def serve(file: Path | None, data_dir: str | None, port: int | None, overrides: tuple[str, ...]) -> None:
+@click.option("--supervised", is_flag=True, hidden=True, help="Stop when standard input closes.")
+def serve(
+    file: Path | None, data_dir: str | None, port: int | None, overrides: tuple[str, ...], supervised: bool
+) -> None:
     """Run one broker until Ctrl-C or SIGTERM.
 
     FILE is a Kafka server.properties. None is needed.
@@ -29,6 +32,6 @@ def serve(file: Path | None, data_dir: str | None, port: int | None, overrides: 
     from ottla.cli.process import serve_until_stopped
 
     try:
-        serve_until_stopped(file, overrides, data_dir, port)
+        serve_until_stopped(file, overrides, data_dir, port, supervised)
     except OttlaError as error:
         raise click.ClickException(str(error)) from error

@@ -1,0 +1,103 @@
+"""Turns the options of `cluster up`, and what the folder remembers, into checked settings for each broker."""
+
+import sys
+
+import msgspec
+
+from ottla.broker.settings import Settings, load_settings
+from ottla.cli.cluster.folder import ClusterError, ClusterFolder, Place, Shape
+
+DEFAULT_SHAPE = Shape(brokers=3, port=9092)
+OTTLA = (sys.executable, "-P", "-m", "ottla")  # -P: modules in the working folder must not shadow ours.
+
+_ACROSS_MACHINES = "For a cluster across machines, run `ottla serve FILE` on each"
+_OWNED_KEYS = {
+    "broker.id": "Remove it: the brokers are numbered from 1",
+    "node.id": "Remove it: the brokers are numbered from 1",
+    "listeners": "Use --port",
+    "advertised.listeners": f"Use --port. {_ACROSS_MACHINES}",
+    "log.dirs": "Use --data-dir",
+    "log.dir": "Use --data-dir",
+    "metadata.store.path": "Use --data-dir",
+    "zookeeper.connect": f"Remove it: these brokers share a SQLite file. {_ACROSS_MACHINES}",
+}
+
+
+class Wishes(msgspec.Struct, frozen=True):
+    """The options as given."""
+
+    brokers: int | None
+    port: int | None
+    overrides: tuple[str, ...]
+
+
+class Plan(msgspec.Struct, frozen=True):
+    shape: Shape
+    overrides: tuple[str, ...]
+
+
+def plan_start(folder: ClusterFolder, wishes: Wishes) -> Plan:
+    last = folder.read_shape()
+    least = max(folder.brokers_with_data(), last.brokers if last else 0)
+    brokers = wishes.brokers or max(least, (last or DEFAULT_SHAPE).brokers)
+    if brokers < least:
+        raise ClusterError(
+            f"{folder.path} holds a cluster of {least} brokers, and --brokers {brokers} would leave replicas behind. "
+            f"Ask for {least} or more, or pass another --data-dir."
+        )
+    port = wishes.port or (last or DEFAULT_SHAPE).port
+    if port + brokers - 1 > 65535:
+        raise ClusterError(f"{brokers} brokers from port {port} would go past port 65535. Pass a lower --port.")
+    for key in _by_key(wishes.overrides):
+        if advice := _OWNED_KEYS.get(key):
+            raise ClusterError(f"--override {key}: `ottla cluster` decides this setting for each broker. {advice}.")
+    plan = Plan(Shape(brokers, port), wishes.overrides)
+    if (replicas := settings_of(folder, plan).default_replication_factor) > brokers:
+        raise ClusterError(
+            f"--override default.replication.factor={replicas}: no topic could be created with --brokers {brokers}. "
+            "Lower it, or raise --brokers."
+        )
+    return plan
+
+
+def plan_change(folder: ClusterFolder, running: Plan, wishes: Wishes) -> Plan:
+    """A running cluster can gain brokers, and nothing else."""
+    port = wishes.port or running.shape.port
+    plan = plan_start(folder, Wishes(wishes.brokers, port, wishes.overrides or running.overrides))
+    if port != running.shape.port:
+        difference = f"from port {running.shape.port}"
+    elif _by_key(plan.overrides) != _by_key(running.overrides):
+        difference = "with other overrides"
+    else:
+        return Plan(plan.shape, running.overrides)
+    raise ClusterError(
+        f"the cluster in {folder.path} is running {difference}. To change that, run {folder.command('down')} first."
+    )
+
+
+def settings_of(folder: ClusterFolder, plan: Plan) -> Settings:
+    """Those of the first broker. The others' differ only in id, port and folder."""
+    place = folder.places(plan.shape)[0]
+    overrides = _overrides(folder, plan, place)
+    return load_settings(None, overrides=overrides, data_dir=str(place.data_dir), port=place.port)[0]
+
+
+def command_of(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
+    options = ["--supervised", f"--data-dir={place.data_dir}", f"--port={place.port}"]
+    return [*OTTLA, "serve", *options, *(f"--override={override}" for override in _overrides(folder, plan, place))]
+
+
+def _overrides(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
+    """Of two with the same key, the later wins."""
+    return [
+        f"default.replication.factor={min(3, plan.shape.brokers)}",
+        f"min.insync.replicas={min(2, plan.shape.brokers)}",
+        "leader.imbalance.check.interval.seconds=10",
+        *plan.overrides,
+        f"broker.id={place.broker_id}",
+        f"metadata.store.path={folder.store_path}",
+    ]
+
+
+def _by_key(overrides: tuple[str, ...]) -> dict[str, str]:
+    return {key.strip(): value.strip() for key, _, value in (override.partition("=") for override in overrides)}
