@@ -15,8 +15,8 @@ from ottla.protocol import apis
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
 from ottla.protocol.messages.metadata import MetadataRequest
-from tests.broker.disks import SwitchedDisk
 from tests.support.batches import altered
+from tests.support.disks import SwitchedDisk
 from tests.support.waiting import wait_until
 from tests.support.wire import batch_of, fetch_request, produce_request, values_in
 
@@ -58,7 +58,7 @@ def test_a_parked_fetch_holds_back_what_follows_it(broker, wire):
     consumer = broker.connect()
     frames = consumer.frame(apis.FETCH, PARKED_FETCH, 12)
     consumer.socket.sendall(frames + consumer.frame(apis.PRODUCE, produce_request("t", batch_of(b"second")), 12))
-    wait_until(lambda: broker.partition("t").watchers, "the fetch to park")
+    wait_until(lambda: broker.partition("t").commit_watchers, "the fetch to park")
     assert not consumer.has_reply()
     assert wire.produce("t", batch_of(b"first")).base_offset == 0
     assert values_in(consumer.receive().responses[0].partitions[0].records) == [b"first"]
@@ -146,11 +146,11 @@ def test_a_client_that_leaves_takes_its_parked_fetch_along(broker, resets):
     timers, consumer = len(broker.clock._timers), broker.connect()
     consumer.send(apis.FETCH, PARKED_FETCH, 12)
     consumer.send(apis.METADATA, MetadataRequest(None))
-    wait_until(lambda: broker.partition("t").watchers, "the fetch to park")
+    wait_until(lambda: broker.partition("t").commit_watchers, "the fetch to park")
     consumer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
     consumer.close()
     wait_until(lambda: len(connections(broker)) == 1, "the connection to go")
-    assert broker.on_loop(lambda: (broker.partition("t").watchers, len(broker.clock._timers))) == ({}, timers)
+    assert broker.on_loop(lambda: (broker.partition("t").commit_watchers, len(broker.clock._timers))) == ({}, timers)
 
 
 @pytest.mark.parametrize("parks", [False, True])

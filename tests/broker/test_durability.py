@@ -7,7 +7,7 @@ import pytest
 from ottla.broker.connection import MAX_PARKED_REPLIES
 from ottla.protocol import apis
 from ottla.storage.errors import DiskFailure
-from tests.broker.disks import SwitchedDisk
+from tests.support.disks import SwitchedDisk
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire, batch_of, fetch_request, produce_request, values_in
 

@@ -71,6 +71,9 @@ class MemoryPartition:
     def records(self):
         return [decode_record(record.key, record.value) for batch in self.batches for record in batch]
 
+    def check_leader(self):
+        assert self.is_leader
+
     def append_records(self, records):
         if self.error:
             raise Refusal(self.error, "the test says so")

@@ -47,7 +47,7 @@ class DataFolders:
 
     @property
     def clean_epoch(self) -> int | None:
-        """The broker epoch of the last run that stopped cleanly. Any later run has a higher one, so it needs no reset."""
+        """The broker epoch of the last run that stopped cleanly. A later run has a higher one, so it is never reset."""
         epochs = [folder.meta.clean_epoch for folder in self.folders if folder.meta]
         return min(epochs) if epochs else None
 
@@ -188,8 +188,8 @@ def _remove_renamed(disk: Disk, path: str) -> None:
 def _check(path: str, meta: Meta, cluster_id: str, broker_id: int, store_revision: int, present: set[str]) -> None:
     if not cluster_id:
         raise UnusableFolder(
-            f"{path} belongs to cluster {meta.cluster_id}, but the metadata store is empty. Check zookeeper.connect and "
-            "its chroot. Metadata moves from SQLite to ZooKeeper by `ottla metadata migrate`."
+            f"{path} belongs to cluster {meta.cluster_id}, but the metadata store is empty. Check zookeeper.connect "
+            "and its chroot. Metadata moves from SQLite to ZooKeeper by `ottla metadata migrate`."
         )
     if meta.cluster_id != cluster_id:
         raise UnusableFolder(

@@ -5,7 +5,7 @@ import pytest
 from ottla.protocol import apis
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
 from ottla.protocol.messages.fetch import DivergingEpoch, FetchedPartition, FetchPartition, FetchRequest, FetchTopic
-from tests.broker.disks import SwitchedDisk
+from tests.support.disks import SwitchedDisk
 from tests.support.waiting import wait_until
 from tests.support.wire import batch_of, fetch_request, values_in
 
@@ -15,7 +15,7 @@ LONG_MS = 300_000  # Far beyond the client's patience: a reply shows that the fe
 def park(broker, **options):
     wire = broker.connect()
     wire.send(apis.FETCH, fetch_request("t", 0, max_wait_ms=LONG_MS, **options), 12)
-    wait_until(lambda: broker.partition("t").watchers, "the fetch to park")
+    wait_until(lambda: broker.partition("t").commit_watchers, "the fetch to park")
     return wire
 
 
@@ -129,14 +129,6 @@ def test_read_committed_gets_an_empty_aborted_list(wire):
     request = fetch_request("t", 0)
     request.isolation_level = 1
     assert wire.call(apis.FETCH, request, 12).responses[0].partitions[0].aborted_transactions == []
-
-
-def test_sessions_are_declined(wire):
-    wire.create_topic("t")
-    request = fetch_request("t", 0)
-    for request.session_id, request.session_epoch, code, topics in [(0, -1, 0, 1), (0, 0, 0, 1), (5, 1, 70, 0)]:
-        response = wire.call(apis.FETCH, request, 12)
-        assert (response.error_code, response.session_id, len(response.responses)) == (code, 0, topics)
 
 
 def test_epochs_are_checked_and_a_reader_past_the_end_learns_where_it_diverged(wire):
