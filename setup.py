@@ -13,7 +13,13 @@ extensions = cythonize(
     modules,
     build_dir="build/cython",
     # The loops check every length themselves, and take their C types from the .pxd alone.
-    compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "annotation_typing": False},
+    compiler_directives={
+        "language_level": 3,
+        "boundscheck": False,
+        "wraparound": False,
+        "initializedcheck": False,
+        "annotation_typing": False,
+    },
 )
 for extension in extensions:
     extension.optional = True

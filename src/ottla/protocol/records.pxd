@@ -12,8 +12,11 @@ cdef class Cursor:
     cdef int64_t record_size, timestamp_delta, offset_delta
     cdef int64_t key_start, key_size, value_start, value_size, headers_start
 
-    @cython.locals(raw=uint64_t, byte=uint64_t, half=int64_t, shift=int)
+    @cython.locals(position=int64_t, raw=int64_t)
     cdef inline int64_t varint(self, int bits) except? -2
+
+    @cython.locals(raw=uint64_t, byte=uint64_t, half=int64_t, shift=int)
+    cdef int64_t long_varint(self, int bits) except? -2
 
     @cython.locals(size=int64_t)
     cdef inline int64_t skip_bytes(self) except -2
