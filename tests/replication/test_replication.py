@@ -220,3 +220,10 @@ def test_with_flush_messages_1_an_acknowledgement_waits_for_each_followers_flush
     assert not wire.has_reply()
     disks[3].may_sync.set()
     assert wire.receive().responses[0].partition_responses[0].error_code == 0
+
+
+def test_what_was_committed_is_shown_after_a_restart_before_any_follower_is_back(cluster):
+    cluster[1].connect().produce("t", batch_of(b"a"))
+    for broker_id in (3, 2, 1):
+        cluster[broker_id].stop()
+    assert [record.value for record in cluster.start(1).connect().read_all("t")] == [b"a"]

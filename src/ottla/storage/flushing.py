@@ -24,7 +24,8 @@ async def flush(log: Log) -> None:
 
 
 def needs_checkpoint(log: Log) -> bool:
-    return not all(segment.is_checkpointed for segment in log.segments)
+    has_moved = log.high_watermark != log.checkpointed_high_watermark  # A restart should not hide what was shown.
+    return has_moved or not all(segment.is_checkpointed for segment in log.segments)
 
 
 async def checkpoint(log: Log) -> None:
@@ -65,6 +66,7 @@ async def checkpoint_locked(log: Log) -> None:
         for segment in changed:
             segment.is_checkpointed = False
         raise
+    log.checkpointed_high_watermark = state.high_watermark
 
 
 async def _sync(log: Log, paths: list[str], then: Callable[[], None]) -> None:

@@ -37,7 +37,7 @@ class Log:
         self.epochs = LeaderEpochs()
         self.producers = Producers()
         self.start_offset = segments[0].base_offset
-        self.high_watermark = self.start_offset
+        self.high_watermark = self.checkpointed_high_watermark = self.start_offset
         self.end_offset = segments[-1].end_offset
         self.flushed_offset = self.end_offset
         self.flush_due_offset = 0  # flush.messages wants the log flushed up to here before it acknowledges more.

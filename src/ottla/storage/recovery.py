@@ -78,6 +78,7 @@ async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
         logger.warning("%s: cutting off a write that a crash left unfinished, at offset %d", folder, log.end_offset)
         await files.host.workers.run(cut_tail, log)
     log.high_watermark = min(max(checkpoint.high_watermark, log.start_offset), log.end_offset)
+    log.checkpointed_high_watermark = log.high_watermark
     if not log.end_offset:
         log.segments[0].is_checkpointed = not safe_to_cut_from
     return log
