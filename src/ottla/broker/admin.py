@@ -18,7 +18,7 @@ async def commit_each(
     key: Callable[[Item], Hashable],
     rule: Callable[[Draft, Item], Result],
     *,
-    timeout_ms: int,
+    timeout_ms: int | None,
     validate_only: bool = False,
 ) -> list[tuple[Item, Result | Refusal]]:
     """Applies a rule to each item. One that is refused does not hold up the others; one named twice is refused."""
@@ -40,7 +40,8 @@ async def commit_each(
         )
     except Refusal as refusal:
         return [(item, refusal) for item in distinct]
-    if timeout_ms <= 0 and not validate_only:  # It means "start, but do not wait"; such clients expect this code.
+    # A timeout of 0 means "start, but do not wait"; such clients expect this code.
+    if timeout_ms is not None and timeout_ms <= 0 and not validate_only:
         late = Refusal(ErrorCode.REQUEST_TIMED_OUT, "The request allowed no time to wait for the change.")
         return [(item, outcome if isinstance(outcome, Refusal) else late) for item, outcome in verdicts]
     return verdicts

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ottla.broker.handlers import (
+    alter_partition_reassignments,
     api_versions,
     create_partitions,
     create_topics,
@@ -14,14 +15,17 @@ from ottla.broker.handlers import (
     describe_cluster,
     describe_configs,
     describe_groups,
+    elect_leaders,
     fetch,
     find_coordinator,
     heartbeat,
+    incremental_alter_configs,
     init_producer_id,
     join_group,
     leave_group,
     list_groups,
     list_offsets,
+    list_partition_reassignments,
     metadata,
     offset_commit,
     offset_fetch,
@@ -65,6 +69,10 @@ _TABLE = (
     Route(apis.DESCRIBE_CONFIGS, describe_configs.handle),
     Route(apis.CREATE_PARTITIONS, create_partitions.handle),
     Route(apis.DELETE_GROUPS, delete_groups.handle),
+    Route(apis.ELECT_LEADERS, elect_leaders.handle),
+    Route(apis.INCREMENTAL_ALTER_CONFIGS, incremental_alter_configs.handle),
+    Route(apis.ALTER_PARTITION_REASSIGNMENTS, alter_partition_reassignments.handle),
+    Route(apis.LIST_PARTITION_REASSIGNMENTS, list_partition_reassignments.handle),
     Route(apis.DESCRIBE_CLUSTER, describe_cluster.handle),
 )
 ROUTES: Mapping[int, Route] = MappingProxyType({route.api.key: route for route in _TABLE})

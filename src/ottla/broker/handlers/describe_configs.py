@@ -1,8 +1,9 @@
 """DescribeConfigs."""
 
 from ottla.broker.services import Call, Services
-from ottla.broker.settings import Description, describe_broker, describe_topic
+from ottla.broker.settings import Description, describe_broker, describe_broker_overrides, describe_topic
 from ottla.host.clock import Pacer
+from ottla.metadata.image import NO_BROKER
 from ottla.metadata.names import check_topic_name
 from ottla.metadata.topics import existing_topic
 from ottla.protocol.errors import ErrorCode, Refusal
@@ -38,17 +39,19 @@ async def handle(broker: Services, call: Call, request: DescribeConfigsRequest) 
 
 
 def _describe(broker: Services, resource: ConfigResource) -> list[Description]:
-    name = resource.resource_name
+    name, image = resource.resource_name, broker.image
     if resource.resource_type == TOPIC:
         check_topic_name(name)
-        return describe_topic(broker.settings, existing_topic(broker.image, name).overrides)
+        return describe_topic(broker.settings, existing_topic(image, name).overrides, image.default_policy)
     if resource.resource_type != BROKER:
         raise Refusal(ErrorCode.INVALID_REQUEST, f"Resources of type {resource.resource_type} have no settings here.")
+    for_all = image.broker_overrides.get(NO_BROKER, {})
     if not name:
-        return []  # The cluster-wide defaults that were set at run time.
+        return describe_broker_overrides({}, for_all)
     if name != str(broker.settings.broker_id):
         raise Refusal(ErrorCode.INVALID_REQUEST, f"This is broker {broker.settings.broker_id}, not {name!r}.")
-    return describe_broker(broker.settings)
+    own = image.broker_overrides.get(broker.settings.broker_id, {})
+    return describe_broker(broker.settings, image.default_policy) + describe_broker_overrides(own, for_all)
 
 
 def _config(request: DescribeConfigsRequest, entry: Description) -> DescribedConfig:

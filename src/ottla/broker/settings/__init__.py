@@ -1,11 +1,18 @@
 """Broker and topic settings: declared once, then read, checked and described from that declaration."""
 
 from ottla.broker.settings.broker import Settings
-from ottla.broker.settings.describe import Description, Source, Synonym, describe_broker, describe_topic
+from ottla.broker.settings.describe import (
+    Description,
+    Source,
+    Synonym,
+    describe_broker,
+    describe_broker_overrides,
+    describe_topic,
+)
 from ottla.broker.settings.entry import SettingsError
 from ottla.broker.settings.listeners import Listener
 from ottla.broker.settings.load import load_settings, parse_settings
-from ottla.broker.settings.overrides import check_topic_overrides, topic_settings
+from ottla.broker.settings.overrides import check_broker_overrides, check_topic_overrides, topic_list, topic_settings
 from ottla.broker.settings.topic import TopicSettings
 
 __all__ = [
@@ -16,10 +23,13 @@ __all__ = [
     "Source",
     "Synonym",
     "TopicSettings",
+    "check_broker_overrides",
     "check_topic_overrides",
     "describe_broker",
+    "describe_broker_overrides",
     "describe_topic",
     "load_settings",
     "parse_settings",
+    "topic_list",
     "topic_settings",
 ]

@@ -17,9 +17,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     broker_id: Annotated[
         int, Facts(Kind.INT, "This broker's id in its cluster. -1 means the default.", low=0, also=-1, alias="node.id")
     ] = 1
-    broker_rack: Annotated[str | None, Facts(Kind.STRING, "Its rack or zone. Replicas are spread over the racks.")] = (
-        None
-    )
+    broker_rack: Annotated[str | None, Facts(Kind.STRING, "Its rack or zone. Replicas spread over racks.")] = None
     log_dirs: Annotated[
         tuple[str, ...], Facts(Kind.LIST, "The folders that hold the data. Each partition is in one.", alias="log.dir")
     ] = ("./ottla-data",)
@@ -66,9 +64,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     zookeeper_connect: Annotated[
         str | None,
-        Facts(
-            Kind.STRING, "The ZooKeeper that holds the metadata, as in `zk1,zk2:2181/ottla`. Without it, SQLite does."
-        ),
+        Facts(Kind.STRING, "The ZooKeeper for the metadata, as in `zk1,zk2:2181/ottla`. Without it, SQLite."),
     ] = None
     zookeeper_session_timeout_ms: Annotated[
         int, Facts(Kind.INT, "On ZooKeeper, how long a broker may go unheard before it loses its partitions.", low=1)
@@ -113,7 +109,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 30_000
     max_incremental_fetch_session_cache_slots: Annotated[
         int,
-        Facts(Kind.INT, "The most fetch sessions kept. A fetcher without one names every partition each time.", low=0),
+        Facts(Kind.INT, "The most fetch sessions. A fetcher without one names all its partitions.", low=0),
     ] = 1000
 
     auto_create_topics_enable: Annotated[

@@ -1,4 +1,4 @@
-"""A topic's own settings: checking them when they are set, and resolving them against the broker's defaults."""
+"""The settings that requests give to a topic or a broker: checking them, and resolving them against the defaults."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from typing import Any
 
 from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.entry import Entry, SettingsError, shown
-from ottla.broker.settings.facts import LONG_MAX, Support
+from ottla.broker.settings.facts import LONG_MAX, Kind, Support
 from ottla.broker.settings.screening import nearest_key
-from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, topic_rows
+from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, throttle_rows, topic_rows
 from ottla.broker.settings.topic import TopicSettings
 from ottla.broker.settings.values import Value, format_value, parse_value
 
@@ -36,6 +36,35 @@ def check_topic_overrides(overrides: Mapping[str, str | None]) -> dict[str, str]
     return checked
 
 
+def topic_list(settings: Settings, overrides: Mapping[str, str], key: str) -> tuple[str, ...]:
+    """The items in force for a topic's setting. Raises `SettingsError` unless it is a list."""
+    row = _topic_row(key)
+    if row.facts.kind is not Kind.LIST:
+        raise SettingsError(f"{key} is not a list. Set its whole value.")
+    items: tuple[str, ...] = getattr(topic_settings(settings, overrides), row.attribute)
+    return items
+
+
+def check_broker_overrides(overrides: Mapping[str, str | None]) -> dict[str, str]:
+    """As `check_topic_overrides`, for a running broker. A key whose value is None is checked and left out."""
+    checked = {}
+    for key, text in overrides.items():
+        if (row := throttle_rows().get(key)) is None:
+            raise SettingsError(
+                f"{shown(key)} cannot change while a broker runs; only {', '.join(throttle_rows())} can. "
+                "Put other settings in the broker's file, and restart it."
+            )
+        if text is not None:
+            checked[key] = str(parse_value(Entry(key, text), row.facts))
+    return checked
+
+
+def _topic_row(key: str) -> Row:
+    if (row := topic_rows().get(key)) is None:
+        raise SettingsError(f"unknown topic setting {shown(key)}. {_advice(key)}")
+    return row
+
+
 def _inherited(settings: Settings, row: Row) -> object:
     for source in broker_defaults_for(row.key):
         value = getattr(settings, source.attribute)
@@ -47,9 +76,7 @@ def _inherited(settings: Settings, row: Row) -> object:
 
 
 def _check_override(key: str, text: str | None) -> Value:
-    row = topic_rows().get(key)
-    if row is None:
-        raise SettingsError(f"unknown topic setting {shown(key)}. {_advice(key)}")
+    row = _topic_row(key)
     if text is None:
         raise SettingsError(f"{key} has a null value. Give it a value, or leave it out.")
     entry = Entry(key, text)
@@ -64,7 +91,7 @@ def _check_override(key: str, text: str | None) -> Value:
 
 
 def _names_replicas(items: tuple[str, ...]) -> bool:
-    return items == ("*",) or all(re.fullmatch(r"[0-9]+:[0-9]+", item) for item in items)
+    return items == ("*",) or all(re.fullmatch(r"[0-9]{1,10}:[0-9]{1,10}", item) for item in items)
 
 
 def _advice(key: str) -> str:

@@ -1,4 +1,4 @@
-"""Turns the annotations of `Settings` and `TopicSettings` into rows to look up by key."""
+"""Turns the annotations of `Settings`, `TopicSettings` and `ThrottleRates` into rows to look up by key."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,7 @@ import msgspec
 
 from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.facts import HOUR_MS, MINUTE_MS, DefaultFor, Facts, Kind
+from ottla.broker.settings.throttles import ThrottleRates
 from ottla.broker.settings.topic import TopicSettings
 
 
@@ -32,12 +33,17 @@ def broker_rows() -> Mapping[str, Row]:
 
 
 @functools.cache
+def throttle_rows() -> Mapping[str, Row]:
+    return MappingProxyType({row.key: row for row in _rows(ThrottleRates())})
+
+
+@functools.cache
 def broker_defaults_for(topic_key: str) -> tuple[Row, ...]:
     """The broker settings that a topic setting falls back on, strongest first."""
     return tuple(row for row in broker_rows().values() if row.default_for and row.default_for.topic_key == topic_key)
 
 
-def _rows(defaults: Settings | TopicSettings) -> Iterator[Row]:
+def _rows(defaults: Settings | TopicSettings | ThrottleRates) -> Iterator[Row]:
     for attribute, hint in get_type_hints(type(defaults), include_extras=True).items():
         key, default = attribute.replace("_", "."), getattr(defaults, attribute)
         for note in getattr(hint, "__metadata__", ()):
