@@ -166,6 +166,24 @@ class Model:
             for follower in set(BROKERS) - set(self.nodes[broker_id].state.isr):
                 self.propose(broker_id, follower)
 
+    def write(self):
+        """A record that goes as far as it can."""
+        for broker_id in BROKERS:
+            self.produce(broker_id)
+        self.work()
+
+    def restart(self, broker_id, lost_records=0):
+        self.crash(broker_id, lost_records)
+        self.register(broker_id)
+        self.unfence(broker_id)
+
+    def restart_all(self, order, unlucky):
+        for broker_id in order:
+            self.crash(broker_id, 2 if broker_id == unlucky else 0)
+        for broker_id in order:
+            self.restart(broker_id)
+            self.check()
+
     def recover(self):
         """Once faults stop, every replica comes to be in sync."""
         for broker_id in BROKERS:

@@ -11,8 +11,18 @@ from tests.support.effort import share_or_whole
 
 # What can happen to one broker, and how often in a random walk.
 EVENTS = {
-    **{"learn": 12, "produce": 12, "fetch": 16, "deliver": 5, "tell_position": 4, "register": 8, "unfence": 8},
-    **{"fence": 2, "stop": 1, "crash": 2, "resign": 1},
+    "learn": 12,
+    "produce": 8,
+    "fetch": 16,
+    "deliver": 5,
+    "tell_position": 4,
+    "register": 8,
+    "unfence": 8,
+    "fence": 2,
+    "stop": 1,
+    "crash": 1,
+    "restart": 1,
+    "resign": 1,
 }
 brokers = st.sampled_from(BROKERS)
 
@@ -32,9 +42,11 @@ class Partition(RuleBasedStateMachine):
 
     @rule()
     def write_and_replicate(self):
-        for broker_id in BROKERS:
-            self.model.produce(broker_id)
-        self.model.work()
+        self.model.write()
+
+    @rule(order=st.permutations(BROKERS), unlucky=brokers)
+    def restart_all(self, order, unlucky):
+        self.model.restart_all(order, unlucky)
 
     @rule(broker_id=brokers, lost_records=st.sampled_from([1, 2, 1000]))
     def lose_power(self, broker_id, lost_records):
@@ -73,6 +85,23 @@ class Partition(RuleBasedStateMachine):
 TestPartition = Partition.TestCase
 
 
+def test_short_lived_leaders_record_does_not_displace_an_older_one_that_was_committed_later():
+    model = Model(loses_data=False)
+    model.produce(1)
+    for leader in (2, 1):
+        model.reassign((leader, 3 - leader, 3))
+        model.rig.elect()
+        model.learn(leader)
+        model.produce(2)
+    model.fence(2)
+    for event, broker_id in ((model.learn, 1), (model.learn, 3), (model.fetch, 3), (model.fetch, 3)):
+        event(broker_id)
+    assert (model.committed, model.nodes[2].log[0]) == ([(0, 0)], (1, 1))
+    model.restart_all(BROKERS, unlucky=None)
+    model.recover()
+    assert model.nodes[2].log == [(0, 0)]
+
+
 def walk(seed, steps=600):
     """Hypothesis shrinks well but keeps runs short. A long walk reaches the faults that take many steps to set up."""
     random, model = Random(seed), Model(loses_data=seed % 2 == 0)
@@ -83,9 +112,12 @@ def walk(seed, steps=600):
         (1, lambda b: model.rig.cancel()),
         (1, lambda b: model.rig.elect()),
         (1, lambda b: model.set_minimum(random.randint(1, 3))),
-        (3, lambda b: model.work()),
+        (2, lambda b: model.restart(b, random.choice([1, 2, 1000]))),
+        (1, lambda b: model.restart_all(random.sample(BROKERS, len(BROKERS)), b)),
+        (4, lambda b: model.work()),
+        (6, lambda b: model.write()),
     ]
-    weights = [weight * random.choice([0.2, 1, 1, 3]) for weight, _ in moves]  # Each seed has its own weather.
+    weights = [weight * random.choice([0, 0.3, 1, 3]) for weight, _ in moves]  # Each seed has its own weather.
     for _, move in random.choices(moves, weights, k=steps):
         move(random.choice(BROKERS))
         model.check()

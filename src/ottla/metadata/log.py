@@ -84,6 +84,9 @@ class MetadataLog:
                 if doubt is None:
                     raise
                 continue
+            if tail.snapshot is None and not tail.commits:  # Deciding again would meet the same refusal, for ever.
+                message = f"the metadata store ends before revision {commit.revision - 1}, which this broker has seen."
+                raise StoreUnavailable(f"{message} It was emptied or restored from a backup: put its data back.")
             self._take(tail)
             if doubt is None or tail.snapshot is None:  # Otherwise the commit is trimmed, whoever's it was.
                 return tail.commits[:1] == [commit]
