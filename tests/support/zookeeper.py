@@ -17,18 +17,13 @@ ARTIFACTS = [
     # The server needs these two, which its POM leaves to whoever packages it.
     ("io.dropwizard.metrics", "metrics-core", "4.1.12.1"),
     ("org.xerial.snappy", "snappy-java", "1.1.10.5"),
+    ("org.slf4j", "slf4j-simple", "1.7.30"),
 ]
-_LOGGING = """<configuration>
-<appender name="out" class="ch.qos.logback.core.ConsoleAppender">
-<encoder><pattern>%d %p %m%n</pattern></encoder>
-</appender>
-<root level="WARN"><appender-ref ref="out"/></root>
-</configuration>"""
 
 
 def classpath() -> str:
     """The first call on a machine downloads the jars."""
-    return str(kafka.cached_folder(f"zookeeper-{VERSION}", lambda folder: kafka.download(ARTIFACTS, folder)) / "*")
+    return str(kafka.cached_folder(f"zk-server-{VERSION}", lambda folder: kafka.download(ARTIFACTS, folder)) / "*")
 
 
 class ZooKeeperProcess(ServerProcess):
@@ -60,10 +55,13 @@ class ZooKeeperProcess(ServerProcess):
             "4lw.commands.whitelist": "srvr",
             **self.settings,
         }
-        configuration, logging = self.folder / "zoo.cfg", self.folder / "logback.xml"
+        configuration = self.folder / "zoo.cfg"
         configuration.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        logging.write_text(_LOGGING)
-        flags = [*kafka.TOOL_FLAGS, f"-Dlogback.configurationFile={logging}", "-Dzookeeper.jmx.log4j.disable=true"]
+        flags = [
+            *kafka.TOOL_FLAGS,
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+            "-Dzookeeper.jmx.log4j.disable=true",
+        ]
         main_class = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
         return ["java", *flags, "-cp", classpath(), main_class, str(configuration)]
 

@@ -3,6 +3,7 @@
 import click
 
 from ottla.cli.cluster import cluster
+from ottla.cli.metadata import metadata
 from ottla.cli.serve import serve
 
 
@@ -27,5 +28,6 @@ def main() -> None:
     """Ottla: a broker for Apache Kafka clients."""
 
 
+main.add_command(metadata)
 main.add_command(serve)
 main.add_command(cluster)

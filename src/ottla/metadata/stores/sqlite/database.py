@@ -67,6 +67,10 @@ class Database:
                 database.execute("INSERT INTO snapshots VALUES (?, ?)", snapshot)
                 database.execute("DELETE FROM commits WHERE revision <= ?", (snapshot.revision,))
 
+    def empty_wal(self) -> bool:
+        """Moves every commit into the main file. False if a reader is in the way."""
+        return not self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
     def close(self) -> None:
         """The last connection to close checkpoints, but only once it has the file to itself."""
         self._connection.close()

@@ -1,0 +1,54 @@
+"""`ottla metadata`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ottla.errors import OttlaError
+
+
+@click.group()
+def metadata() -> None:
+    """Work on a cluster's metadata store."""
+
+
+@metadata.command()
+@click.option(
+    "--data-dir", required=True, metavar="DIR", type=click.Path(path_type=Path), help="The folder with metadata.db."
+)
+@click.option("--zookeeper", required=True, metavar="CONNECT", help="Where to move it, as for zookeeper.connect.")
+@click.option(
+    "--timeout-ms", type=click.IntRange(1), default=6000, metavar="N", show_default=True, help="To reach ZooKeeper."
+)
+def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
+    """Move a stopped cluster's metadata from SQLite to ZooKeeper.
+
+    Records stay where they are. If the command is interrupted, run it again.
+
+    \b
+    Example:
+      ottla metadata migrate --data-dir ottla-data --zookeeper zk1,zk2,zk3/ottla-cluster
+    """
+    if sys.platform == "win32":
+        raise click.ClickException("this command needs Linux or macOS. On Windows, run it in WSL.")
+    import asyncio
+
+    from ottla.metadata.stores import migration
+    from ottla.metadata.stores.sqlite import FILE_NAME
+    from ottla.metadata.stores.zookeeper import parse_connect
+
+    path = str(data_dir / FILE_NAME)
+    try:
+        connect = parse_connect(zookeeper)
+        image = asyncio.run(migration.migrate(path, connect, timeout_ms))
+    except OttlaError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(
+        f"Moved cluster {image.cluster_id} to ZooKeeper at revision {image.revision}.\n"
+        f"The old store is now {path}{migration.MIGRATED_SUFFIX}.\n\n"
+        "Put this in each broker's settings, and start it with `ottla serve FILE`:\n\n"
+        f"  zookeeper.connect={connect}\n\n"
+        f"Each keeps its broker.id ({', '.join(map(str, sorted(image.brokers)))}) and its log.dirs, and needs "
+        "listeners that the others can reach."
+    )

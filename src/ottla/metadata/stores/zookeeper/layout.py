@@ -1,0 +1,63 @@
+"""Where the nodes are, and the check that a path is Ottla's to use."""
+
+import msgspec
+
+from ottla.errors import OttlaError
+from ottla.metadata.changes import UnreadableMetadata
+from ottla.metadata.stores.zookeeper.operations import Create
+from ottla.metadata.stores.zookeeper.session import Session, together
+
+VERSION = 1
+
+ROOT = "/ottla"  # Holds the layout's version.
+HEAD = "/ottla/head"  # Has one child, named for the last revision.
+LOG = "/ottla/log"  # Has a child for each commit since the snapshot.
+SNAPSHOT = "/ottla/snapshot"
+CHUNKS = "/ottla/chunks"
+MIGRATED = "/ottla/migrated"  # The revision at which the metadata came from SQLite, if it did.
+
+# Kafka's classic nodes.
+BROKER_IDS = "/brokers/ids"
+CONTROLLER = "/controller"
+CONTROLLER_EPOCH = "/controller_epoch"
+CLUSTER_ID = "/cluster/id"
+TOPICS = "/brokers/topics"
+TOPIC_CONFIGS = "/config/topics"
+
+
+class ForeignPath(OttlaError):
+    """The path in ZooKeeper is in use by something else."""
+
+
+class _Layout(msgspec.Struct):
+    layout: int
+
+
+async def claim(session: Session) -> None:
+    """Creates our nodes where there are none. A path that is refused is left untouched."""
+    await session.sync()
+    # Ottla writes these only after ROOT, so they are read before it: another broker may be starting.
+    classic = await together(map(session.get, ("/brokers", CONTROLLER, CONTROLLER_EPOCH, CLUSTER_ID, TOPIC_CONFIGS)))
+    root = await session.get(ROOT)
+    if root is None:
+        if any(classic):
+            raise ForeignPath(
+                f"ZooKeeper at {session.connect} holds an Apache Kafka cluster, and Ottla leaves it untouched. Give "
+                f"Ottla a path of its own, as in zookeeper.connect={','.join(session.connect.servers)}/ottla-cluster."
+            )
+        await session.create_chroot()
+        empty = map(Create, (HEAD, f"{HEAD}/0", LOG, SNAPSHOT, CHUNKS, MIGRATED, "/brokers", BROKER_IDS))
+        await session.apply([Create(ROOT, msgspec.json.encode(_Layout(VERSION))), *empty])
+        if (root := await session.get(ROOT)) is None:
+            raise session.unavailable("something else is writing to that path")
+    try:
+        found = msgspec.json.decode(root.data, type=_Layout).layout
+    except msgspec.DecodeError:
+        raise ForeignPath(
+            f"ZooKeeper at {session.connect} has a node {ROOT} that is not Ottla's metadata (another cluster's chroot, "
+            "perhaps). End zookeeper.connect with another path."
+        ) from None
+    if found > VERSION:
+        raise UnreadableMetadata(
+            f"ZooKeeper at {session.connect} has layout {found}, and this Ottla reads up to {VERSION}. Upgrade Ottla."
+        )
