@@ -9,7 +9,7 @@ PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 DECLARATIONS := $(shell find src -name '*.pxd')
 BUILD_INPUTS := pyproject.toml setup.py $(DECLARATIONS) $(DECLARATIONS:.pxd=.py)
 
-.PHONY: help run test test-slow test-full test-plain lint format bench clean
+.PHONY: help run test test-slow test-full test-plain lint format bench chaos clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,9 @@ format: $(VENV)/.installed-dev ## Fix what ruff can fix
 
 bench: $(VENV)/.installed-dev ## Measure Ottla beside Apache Kafka (needs Java 17 and Maven)
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: $(VENV)/.installed-dev ## Fault a real cluster for ten minutes, and check what it kept (needs Java 17 and Maven)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 clean: ## Remove the environments and all that was built
 	rm -rf $(VENV) $(PLAIN_VENV) build dist src/*.egg-info

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from bench import failover
 from bench.comparisons import COMPARISONS
 from bench.contest import START, Contender, Contest
 from bench.report import KAFKA, OTTLA, table
@@ -18,12 +19,13 @@ from bench.workloads import MAX_TOPIC_BYTES, WORKLOADS
 from tests.support import kafka
 
 TMPFS = Path("/dev/shm")
+FAILOVER = "failover"  # Chosen like a comparison, but held to times of its own and not to Kafka's.
 OTTLA_WARM_UP_S = 10  # It has no compiler to wait for.
 
 
 def default_folder() -> Path:
     """On tmpfs, if there is one with room, so that the brokers are measured and not the disk."""
-    roomy = TMPFS.is_dir() and shutil.disk_usage(TMPFS).free > 2 * MAX_TOPIC_BYTES
+    roomy = TMPFS.is_dir() and shutil.disk_usage(TMPFS).free > 4 * MAX_TOPIC_BYTES  # Three replicas, and room to spare.
     return TMPFS if roomy else Path(tempfile.gettempdir())
 
 
@@ -34,8 +36,8 @@ def default_folder() -> Path:
 @click.option(
     "--warm-up", default=90.0, help=f"Seconds of load before measuring; for Ottla, at most {OTTLA_WARM_UP_S}."
 )
-@click.option("--ottla-only", is_flag=True, help="Leave Kafka out, as when profiling.")
-@click.option("--comparison", "only", type=click.Choice(list(COMPARISONS)), help="Run only this one.")
+@click.option("--ottla-only", is_flag=True, help="Leave out what needs Java: Kafka, and failover on ZooKeeper.")
+@click.option("--comparison", "only", type=click.Choice([*COMPARISONS, FAILOVER]), help="Run only this one.")
 @click.option(
     "--folder", default=default_folder, type=click.Path(exists=True, path_type=Path), help="Where the logs go."
 )
@@ -48,21 +50,28 @@ def main(
     only: str | None,
     folder: Path,
 ) -> None:
-    """Measures Ottla beside Apache Kafka, on the workloads named or on all."""
+    """Measures Ottla beside Apache Kafka, on the workloads named or on all, and then how long a failover takes."""
     if not ottla_only and (reason := kafka.missing_tool()):
-        raise click.ClickException(f"cannot run Apache Kafka: {reason}. Install it, or pass --ottla-only.")
+        raise click.ClickException(f"cannot run Apache Kafka or ZooKeeper: {reason}. Install it, or pass --ottla-only.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no broker running and no log in memory.
+    with_kafka = not ottla_only and only != FAILOVER
     version = subprocess.check_output([sys.executable, "-m", "ottla", "--version"], text=True).strip()
-    print(f"{version} on Python {platform.python_version()}" + ("" if ottla_only else f"; Kafka {kafka.VERSION}"))
+    print(f"{version} on Python {platform.python_version()}" + (f"; Kafka {kafka.VERSION}" if with_kafka else ""))
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, logs in {folder}")
 
-    for comparison in [COMPARISONS[only]] if only else COMPARISONS.values():
+    for comparison in [each for name, each in COMPARISONS.items() if only in (None, name)]:
+        chosen = workloads or comparison.workloads or [*WORKLOADS, START]
         contenders = [] if ottla_only else [Contender(KAFKA, comparison.kafka, warm_up)]
         contenders.append(Contender(OTTLA, comparison.ottla, min(warm_up, OTTLA_WARM_UP_S)))
         with tempfile.TemporaryDirectory(prefix="ottla-bench-", dir=folder.resolve()) as scratch:
-            results = Contest(contenders, Path(scratch), rounds, seconds).run(workloads or [*WORKLOADS, START])
+            results = Contest(contenders, Path(scratch), rounds, seconds).run(chosen)
         print(f"\n{comparison.title}: the median (and range) of {rounds} rounds of {seconds:g} s\n")
         print(table(results, comparison.targets))
+
+    if only == FAILOVER or not (only or workloads):
+        # On the disk, whatever --folder says: a failover waits for the store's flushes.
+        with tempfile.TemporaryDirectory(prefix="ottla-bench-") as scratch:
+            print(f"\n{failover.report(Path(scratch), rounds, with_zookeeper=not ottla_only)}")
 
 
 if __name__ == "__main__":

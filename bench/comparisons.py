@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tests.support.cluster import ProcessCluster
 from tests.support.kafka import KafkaProcess
-from tests.support.processes import BrokerProcess, ServerProcess, free_ports
+from tests.support.processes import HOST, BrokerProcess, ServerProcess, free_ports
 
 Measure = tuple[str, str]  # A workload and a unit.
 Deployment = Callable[[Path], Sequence[ServerProcess]]  # Brokers, not yet started, with their files under a folder.
@@ -13,6 +14,7 @@ Deployment = Callable[[Path], Sequence[ServerProcess]]  # Brokers, not yet start
 # Free a deleted topic's space at once. Kafka would also put off its first deletion by 30 s.
 PROMPT_DELETION = {"log.segment.delete.delay.ms": 0}
 PROMPT_DELETION_IN_KAFKA = {**PROMPT_DELETION, "log.initial.task.delay.ms": 0}
+REPLICATED = {"min.insync.replicas": 2}
 
 
 class Target(NamedTuple):
@@ -28,6 +30,20 @@ class Comparison(NamedTuple):
     kafka: Deployment
     ottla: Deployment
     targets: Mapping[Measure, Target]
+    workloads: Sequence[str] = ()  # Those that run when none is named; empty for all.
+
+
+def _three_kafkas(folder: Path) -> list[KafkaProcess]:
+    """Each is also a voter of the quorum, as each of Ottla's is ready to be the controller."""
+    nodes = [KafkaProcess(folder / str(n), {**PROMPT_DELETION_IN_KAFKA, **REPLICATED, "node.id": n}) for n in (1, 2, 3)]
+    voters = ",".join(f"{n}@{HOST}:{node.controller_port}" for n, node in enumerate(nodes, 1))
+    for node in nodes:
+        node.settings["controller.quorum.voters"] = voters
+    return nodes
+
+
+def _three_ottlas(folder: Path) -> list[BrokerProcess]:
+    return list(ProcessCluster(folder, {**PROMPT_DELETION, **REPLICATED}).brokers.values())
 
 
 COMPARISONS = {
@@ -46,5 +62,17 @@ COMPARISONS = {
             ("memory", "resident MB"): Target("at most", 0.1),
             ("start", "ms to first write"): Target("at most", 0.1),
         },
+    ),
+    "cluster": Comparison(
+        "Three brokers, three replicas, acks=all, min.insync.replicas=2",
+        kafka=_three_kafkas,
+        ottla=_three_ottlas,
+        targets={
+            ("write-1", "requests/s"): Target("at least", 1.3),
+            ("write-16k", "MB/s"): Target("at least", 1.3),
+            ("write-512k", "MB/s"): Target("at least", 1.3),
+            ("latency", "median µs"): Target("at most", 0.8),
+        },
+        workloads=("write-1", "write-16k", "write-512k", "latency"),
     ),
 }

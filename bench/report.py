@@ -16,9 +16,13 @@ def table(results: Results, targets: Mapping[Measure, Target]) -> str:
     for measure, figures in results.items():
         row = [*measure, *(_summary(figures[name]) for name in names)]
         rows.append(row + _verdict(figures, targets.get(measure)) if compared else row)
+    return markdown(rows)
 
+
+def markdown(rows: list[list[str]]) -> str:
+    """The first row is the heading."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
 
 

@@ -3,8 +3,11 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from bench.comparisons import COMPARISONS, Target
 from bench.report import table
+from tests.support.java import require_java
 from tests.support.tools import run
 
 
@@ -32,4 +35,19 @@ def test_the_ratio_of_medians_is_held_to_its_target_in_the_right_direction():
     assert cells(table(dict.fromkeys(targets, figures), targets)) == [
         ["write", "MB/s", "100 (90 to 900)", "150 (10 to 160)", "1.5x", "at least 1.3x", "yes"],
         ["latency", "µs", "100 (90 to 900)", "150 (10 to 160)", "1.5x", "at most 0.7x", "NO"],
+    ]
+
+
+def test_a_short_run_of_three_brokers_gives_every_figure_that_has_a_target(tmp_path):
+    options = ["--ottla-only", "--comparison=cluster", "--rounds=1", "--seconds=0.05", "--warm-up=0"]
+    output = run(sys.executable, "-m", "bench", *options, f"--folder={tmp_path}", cwd=Path(__file__).parents[2]).stdout
+    assert {(workload, unit) for workload, unit, _ in cells(output)} >= COMPARISONS["cluster"].targets.keys()
+
+
+@pytest.mark.slow
+def test_failover_is_measured_on_each_store_with_and_without_the_controller():
+    require_java()
+    output = run(sys.executable, "-m", "bench", "--comparison=failover", "--rounds=1", cwd=Path(__file__).parents[2])
+    assert [row[:2] for row in cells(output.stdout)] == [
+        [store, victim] for store in ("SQLite", "ZooKeeper") for victim in ("not the controller", "the controller")
     ]

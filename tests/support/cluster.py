@@ -57,7 +57,7 @@ class View:
         in_sync = all(
             each.leader_id >= 0 and set(each.isr_nodes) == set(each.replica_nodes) for each in self.partitions.values()
         )
-        return in_sync and self.broker_ids == set(broker_ids) and self.controller_id in self.broker_ids
+        return in_sync and self.broker_ids == set(broker_ids)
 
 
 class ProcessCluster:
@@ -123,10 +123,20 @@ class ProcessCluster:
         return [(name, number) for number in range(len(assignments))]
 
     def is_whole(self) -> bool:
-        """Every broker says that all are unfenced, and that every partition has a leader and a full ISR."""
+        """Every broker names the same controller, and finds all unfenced and every partition led and in sync."""
         for broker in self.brokers.values():
             broker.check_running()
-        return all(View(broker.port).is_whole(self.brokers) for broker in self.brokers.values())
+        views = [View(broker.port) for broker in self.brokers.values()]
+        return len({view.controller_id for view in views}) == 1 and all(view.is_whole(self.brokers) for view in views)
+
+    def controller_id(self) -> int:
+        """Waits until the running brokers agree, since each names itself while there is no controller."""
+
+        def agreed() -> set[int] | None:
+            named = {View(broker.port).controller_id for broker in self.brokers.values() if broker.running}
+            return named if len(named) == 1 and self.brokers[min(named)].running else None
+
+        return wait_until(agreed, "a controller").pop()
 
     def wait_until_whole(self) -> None:
         wait_until(self.is_whole, "every replica to be in sync", interval_s=0.05)

@@ -21,7 +21,6 @@ from ottla.protocol.messages.describe_configs import BROKER, TOPIC
 from ottla.protocol.messages.list_offsets import LATEST, PartitionQuery
 from ottla.protocol.messages.metadata import MetadataRequest, TopicMetadata, WantedTopic
 
-
 _Verdict = tuple[int, str | None]  # An error code and its message.
 
 
