@@ -112,6 +112,7 @@ def build_batch(
     producer_id: int = NO_PRODUCER_ID,
     producer_epoch: int = -1,
     base_sequence: int = -1,
+    attributes: int = 0,
 ) -> memoryview:
     """A batch of one record or more, at offset zero."""
     base_timestamp = records[0].timestamp
@@ -122,7 +123,7 @@ def build_batch(
         leader_epoch=-1,
         magic=MAGIC,
         crc=0,
-        attributes=0,
+        attributes=attributes,
         last_offset_delta=len(records) - 1,
         base_timestamp=base_timestamp,
         max_timestamp=max(record.timestamp for record in records),

@@ -1,0 +1,35 @@
+"""The control batch that ends a producer's transaction in one partition (KIP-98)."""
+
+import struct
+from typing import NamedTuple
+
+from ottla.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader, Record, build_batch, read_records
+
+_KEY = struct.Struct(">hh")  # Version, type.
+_VALUE = struct.Struct(">hi")  # Version, coordinator epoch.
+_ABORT, _COMMIT = 0, 1
+
+
+class Marker(NamedTuple):
+    producer_id: int
+    producer_epoch: int
+    coordinator_epoch: int
+    commits: bool
+
+
+def build_marker(marker: Marker, timestamp_ms: int) -> memoryview:
+    key, value = _KEY.pack(0, _COMMIT if marker.commits else _ABORT), _VALUE.pack(0, marker.coordinator_epoch)
+    return build_batch(
+        [Record(key, value, timestamp_ms)],
+        producer_id=marker.producer_id,
+        producer_epoch=marker.producer_epoch,
+        attributes=TRANSACTIONAL | CONTROL,
+    )
+
+
+def read_marker(batch: memoryview, header: BatchHeader) -> Marker | None:
+    """None for a control batch of another type, and for one that compaction has emptied."""
+    for key, value, *_ in read_records(batch, header):
+        if key and value and (kind := _KEY.unpack_from(key)[1]) in (_ABORT, _COMMIT):
+            return Marker(header.producer_id, header.producer_epoch, _VALUE.unpack_from(value)[1], kind == _COMMIT)
+    return None
