@@ -1,7 +1,6 @@
 """Turns the broker's and a topic's settings into the small records that the lower layers obey."""
 
 from ottla.broker.settings import Settings, topic_settings
-from ottla.groups.config import GroupConfig
 from ottla.metadata.image import ClusterImage, Policy, TopicImage
 from ottla.protocol.compression import Compression
 from ottla.protocol.validation import BatchRules
@@ -22,17 +21,6 @@ def replication_config(settings: Settings) -> ReplicationConfig:
         fetch_response_bytes=settings.replica_fetch_response_max_bytes,
         socket_timeout_ms=settings.replica_socket_timeout_ms,
         max_fetch_sessions=settings.max_incremental_fetch_session_cache_slots,
-    )
-
-
-def group_config(settings: Settings) -> GroupConfig:
-    return GroupConfig(
-        initial_rebalance_delay_ms=settings.group_initial_rebalance_delay_ms,
-        min_session_timeout_ms=settings.group_min_session_timeout_ms,
-        max_session_timeout_ms=settings.group_max_session_timeout_ms,
-        max_size=settings.group_max_size,
-        offset_metadata_max_bytes=settings.offset_metadata_max_bytes,
-        commit_timeout_ms=settings.offsets_commit_timeout_ms,
     )
 
 

@@ -59,7 +59,7 @@ def test_kafkas_single_node_file_works_without_its_controller_listener(kafka_fil
     assert (settings.log_dirs, settings.offsets_topic_replication_factor) == (("/tmp/kraft-combined-logs",), 1)
     assert [warning.partition(": ")[2] for warning in warnings] == [
         "num.network.threads, num.io.threads, socket.send.buffer.bytes.",
-        "share.coordinator.state.topic.min.isr, transaction.state.log.replication.factor.",
+        "share.coordinator.state.topic.min.isr.",
     ]
 
 

@@ -126,6 +126,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     log_flush_offset_checkpoint_interval_ms: Annotated[
         int, Facts(Kind.INT, "How often the point from which crash recovery starts is saved.", low=0)
     ] = MINUTE_MS
+    log_cleaner_enable: Annotated[bool, Facts(Kind.BOOLEAN, "Whether compacted topics are compacted.")] = True
+    log_cleaner_backoff_ms: Annotated[int, Facts(Kind.LONG, "How long compaction rests when no log is due.", low=0)] = (
+        15_000
+    )
+    log_cleaner_dedupe_buffer_size: Annotated[
+        int,
+        Facts(
+            Kind.LONG, "The most memory for the keys of one pass of compaction. More keys take more passes.", low=1024
+        ),
+    ] = 128 * MIB
     producer_id_expiration_ms: Annotated[
         int, Facts(Kind.INT, "How long a partition remembers an idempotent producer that has stopped writing.", low=1)
     ] = DAY_MS
@@ -140,6 +150,47 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         int, Facts(Kind.INT, "The longest session timeout that a member may ask for.", low=0)
     ] = 30 * MINUTE_MS
     group_max_size: Annotated[int, Facts(Kind.INT, "The most members in a group.", low=1)] = INT_MAX
+    group_consumer_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "Under the consumer protocol, how long a member may be silent.", low=1)
+    ] = 45_000
+    group_consumer_min_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "The shortest `consumer.session.timeout.ms` that a group may be given.", low=1)
+    ] = 45_000
+    group_consumer_max_session_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "The longest `consumer.session.timeout.ms` that a group may be given.", low=1)
+    ] = MINUTE_MS
+    group_consumer_heartbeat_interval_ms: Annotated[
+        int, Facts(Kind.INT, "Under the consumer protocol, how often a member is told to report.", low=1)
+    ] = 5000
+    group_consumer_min_heartbeat_interval_ms: Annotated[
+        int, Facts(Kind.INT, "The shortest `consumer.heartbeat.interval.ms` that a group may be given.", low=1)
+    ] = 5000
+    group_consumer_max_heartbeat_interval_ms: Annotated[
+        int, Facts(Kind.INT, "The longest `consumer.heartbeat.interval.ms` that a group may be given.", low=1)
+    ] = 15_000
+    group_consumer_max_size: Annotated[
+        int, Facts(Kind.INT, "Under the consumer protocol, the most members in a group.", low=1)
+    ] = INT_MAX
+    group_consumer_assignors: Annotated[
+        tuple[str, ...],
+        Facts(
+            Kind.LIST, "The assignors that members may ask for. The first is the default.", choices=("uniform", "range")
+        ),
+    ] = ("uniform", "range")
+    group_consumer_migration_policy: Annotated[
+        str,
+        Facts(
+            Kind.STRING,
+            "Which way a group with members may move between the classic and the consumer protocol.",
+            choices=("bidirectional", "upgrade", "downgrade", "disabled"),
+        ),
+    ] = "bidirectional"
+    offsets_retention_minutes: Annotated[
+        int, Facts(Kind.INT, "How long offsets are kept once no member of their group reads their topic.", low=1)
+    ] = 7 * 24 * 60
+    offsets_retention_check_interval_ms: Annotated[
+        int, Facts(Kind.LONG, "How often a coordinator looks for offsets that have expired.", low=1)
+    ] = 10 * MINUTE_MS
     offset_metadata_max_bytes: Annotated[
         int, Facts(Kind.INT, "The longest metadata that may go with a committed offset.", low=0)
     ] = 4096
@@ -155,6 +206,29 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 3
     offsets_topic_segment_bytes: Annotated[
         int, Facts(Kind.INT, "The `segment.bytes` that `__consumer_offsets` is created with.", low=MIB)
+    ] = 100 * MIB
+
+    transaction_max_timeout_ms: Annotated[
+        int, Facts(Kind.INT, "The longest `transaction.timeout.ms` that a producer may ask for.", low=1)
+    ] = 15 * MINUTE_MS
+    transactional_id_expiration_ms: Annotated[
+        int, Facts(Kind.INT, "How long a transactional id is remembered after its last transaction.", low=1)
+    ] = 7 * DAY_MS
+    transaction_remove_expired_transaction_cleanup_interval_ms: Annotated[
+        int, Facts(Kind.INT, "How often a coordinator looks for transactional ids that have expired.", low=1)
+    ] = HOUR_MS
+    transaction_state_log_num_partitions: Annotated[
+        int, Facts(Kind.INT, "The partitions that `__transaction_state` is created with.", low=1)
+    ] = 50
+    transaction_state_log_replication_factor: Annotated[
+        int,
+        Facts(Kind.SHORT, "The replicas that `__transaction_state` is created with. Fewer brokers give fewer.", low=1),
+    ] = 3
+    transaction_state_log_min_isr: Annotated[
+        int, Facts(Kind.INT, "The `min.insync.replicas` that `__transaction_state` is created with.", low=1)
+    ] = 2
+    transaction_state_log_segment_bytes: Annotated[
+        int, Facts(Kind.INT, "The `segment.bytes` that `__transaction_state` is created with.", low=MIB)
     ] = 100 * MIB
 
     log_cleanup_policy: Annotated[tuple[str, ...], DefaultFor("cleanup.policy")] = _TOPIC.cleanup_policy

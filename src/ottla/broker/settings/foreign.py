@@ -31,12 +31,12 @@ IGNORED: Final = (
         """
         background.threads delete.records.purgatory.purge.interval.requests fetch.purgatory.purge.interval.requests
         group.coordinator.append.linger.ms group.coordinator.background.threads
-        group.coordinator.cached.buffer.max.bytes group.coordinator.threads log.cleaner.dedupe.buffer.size
-        log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.threads log.initial.task.delay.ms
-        num.io.threads num.network.threads num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads
-        num.replica.fetchers offsets.load.buffer.size producer.purgatory.purge.interval.requests
-        queued.max.request.bytes queued.max.requests replica.socket.receive.buffer.bytes socket.receive.buffer.bytes
-        socket.send.buffer.bytes transaction.state.log.load.buffer.size
+        group.coordinator.cached.buffer.max.bytes group.coordinator.threads log.cleaner.io.buffer.load.factor
+        log.cleaner.io.buffer.size log.cleaner.threads log.initial.task.delay.ms num.io.threads num.network.threads
+        num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
+        offsets.load.buffer.size producer.purgatory.purge.interval.requests queued.max.request.bytes queued.max.requests
+        replica.socket.receive.buffer.bytes socket.receive.buffer.bytes socket.send.buffer.bytes
+        transaction.state.log.load.buffer.size
         """,
     ),
     Ignored(
@@ -62,20 +62,23 @@ IGNORED: Final = (
         """
         add.partitions.to.txn. alter.log.dirs. auto.include.jmx.reporter broker.heartbeat.interval.ms
         broker.id.generation.enable config.providers config.providers. confluent. control.plane.listener.name
-        controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms controller.performance.
-        controller.quorum. controller.quota. controller.socket.timeout.ms cordoned.log.dirs early.start.listeners
-        errors.deadletterqueue. follower.fetch.last.tiered.offset.enable group.consumer.
+        controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms controller.performance. controller.quorum.
+        controller.quota. controller.socket.timeout.ms cordoned.log.dirs early.start.listeners errors.deadletterqueue.
+        follower.fetch.last.tiered.offset.enable group.consumer.assignment.interval.ms
+        group.consumer.assignor.offload.enable group.consumer.max.assignment.interval.ms
+        group.consumer.min.assignment.interval.ms group.consumer.regex.refresh.interval.ms
         group.coordinator.rebalance.protocols group.share. group.streams. initial.broker.registration.timeout.ms
         inter.broker.protocol.version internal.metadata. kafka.metrics. leader.imbalance.per.broker.percentage
-        listener.name. log.cleaner.backoff.ms log.cleaner.enable log.cleaner.io.max.bytes.per.second
-        log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms log.local.retention.
-        log.message.downconversion.enable log.message.format.version log.message.timestamp.difference.max.ms
-        log.preallocate log.remote. max.request.partition.size.limit metadata.log. metadata.max. metric.reporters
-        metrics. offsets.commit.required.acks offsets.retention.check.interval.ms offsets.retention.minutes
-        offsets.topic.compression.codec producer.id.expiration.check.interval.ms quota.window. remote.
-        replica.fetch.backoff.ms replica.fetch.min.bytes replica.high.watermark.checkpoint.interval.ms
-        replica.selector.class replication.quota. request.timeout.ms reserved.broker.max.id rlmm.config. rsm.config.
-        server.max.startup.time.ms share. socket.connection.setup. telemetry.max.bytes transaction. transactional.
+        listener.name. log.cleaner.io.max.bytes.per.second log.dir.failure.timeout.ms
+        log.flush.start.offset.checkpoint.interval.ms log.local.retention. log.message.downconversion.enable
+        log.message.format.version log.message.timestamp.difference.max.ms log.preallocate log.remote.
+        max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.
+        offsets.commit.required.acks offsets.topic.compression.codec producer.id.expiration.check.interval.ms
+        quota.window. remote. replica.fetch.backoff.ms replica.fetch.min.bytes
+        replica.high.watermark.checkpoint.interval.ms replica.selector.class replication.quota. request.timeout.ms
+        reserved.broker.max.id rlmm.config. rsm.config. server.max.startup.time.ms share. socket.connection.setup.
+        telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms
+        transaction.partition.verification.enable transaction.two.phase.commit.enable
         unclean.leader.election.interval.ms unstable. zookeeper.clientCnxnSocket zookeeper.max.in.flight.requests
         zookeeper.metadata.migration. zookeeper.ssl. zookeeper.sync.time.ms
         """,

@@ -9,10 +9,6 @@ from ottla.broker.settings.facts import DAY_MS, HOUR_MS, INT_MAX, LONG_MAX, MIB,
 _LARGEST_JAVA_ARRAY = INT_MAX - 8
 
 
-def _compaction(kind: Kind, meaning: str, low: int, high: int | None = None) -> Facts:
-    return Facts(kind, meaning, low, high, support=Support.STORED, missing_feature="log compaction")
-
-
 def _throttle(side: str) -> Facts:
     meaning = f"The replicas throttled on the {side}'s side, as `partition:broker` pairs, or `*` for all."
     return Facts(Kind.LIST, meaning)
@@ -29,7 +25,7 @@ class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Facts(
             Kind.LIST,
-            "With `delete`, retention removes old segments. With `compact`, every record needs a key. "
+            "With `delete`, retention removes old segments. With `compact`, only the latest record of each key stays. "
             "Without `delete`, retention removes nothing.",
             choices=("compact", "delete"),
         ),
@@ -106,13 +102,13 @@ class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
         bool, Facts(Kind.BOOLEAN, "Whether a replica that lacks acknowledged records may lead when no other can.")
     ] = False
 
-    delete_retention_ms: Annotated[int, _compaction(Kind.LONG, "How long compaction keeps a tombstone.", 0)] = DAY_MS
-    min_compaction_lag_ms: Annotated[int, _compaction(Kind.LONG, "The age below which no record is compacted.", 0)] = 0
+    delete_retention_ms: Annotated[int, Facts(Kind.LONG, "How long compaction keeps a tombstone.", low=0)] = DAY_MS
+    min_compaction_lag_ms: Annotated[int, Facts(Kind.LONG, "The age below which no record is compacted.", low=0)] = 0
     max_compaction_lag_ms: Annotated[
-        int, _compaction(Kind.LONG, "The age at which a record is due for compaction.", 1)
+        int, Facts(Kind.LONG, "The age at which a record is due for compaction.", low=1)
     ] = LONG_MAX
     min_cleanable_dirty_ratio: Annotated[
-        float, _compaction(Kind.DOUBLE, "The uncompacted share of a log at which compaction starts.", 0, 1)
+        float, Facts(Kind.DOUBLE, "The uncompacted share of a log at which compaction starts.", low=0, high=1)
     ] = 0.5
     file_delete_delay_ms: Annotated[
         int,
