@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ottla.protocol import apis, codec, offsets_topic
+from ottla.protocol import apis, codec, consumer_group_records, consumer_protocol, offsets_topic
 from ottla.protocol.api import Api
 from ottla.protocol.schema import Kind, Message, fields_of
 from tests.support.effort import share_or_whole
@@ -129,6 +129,10 @@ def test_a_field_missing_from_a_request_reads_as_it_does_in_kafka(api):
     [
         (offsets_topic.OffsetCommitKey, offsets_topic.OffsetCommitValue),
         (offsets_topic.GroupMetadataKey, offsets_topic.GroupMetadataValue),
+        *(
+            (key_type, getattr(consumer_group_records, key_type.__name__.replace("Key", "Value")))
+            for key_type in consumer_group_records.ConsumerGroupKey.__subclasses__()
+        ),
     ],
 )
 def test_records_of_the_offsets_topic_mean_the_same_to_both_codecs(ask_java, key_type, value_type):
@@ -145,3 +149,16 @@ def test_records_of_the_offsets_topic_mean_the_same_to_both_codecs(ask_java, key
             assert offsets_topic.decode_record(key_bytes, version.to_bytes(2) + body) == (key, value)
             if version == written_version:
                 assert offsets_topic.encode_record((key, value)) == (key_bytes, version.to_bytes(2) + body)
+
+
+@pytest.mark.parametrize(
+    "message_type", [consumer_protocol.ConsumerProtocolSubscription, consumer_protocol.ConsumerProtocolAssignment]
+)
+def test_what_consumers_embed_in_the_classic_protocol_means_the_same_to_both_codecs(ask_java, message_type):
+    name = message_type.__name__
+    definition = api_message(name)._replace(java_class=f"org.apache.kafka.common.message.{name}")
+    assert definition.stable_versions[-1] == consumer_protocol.LATEST_VERSION
+    for version in definition.stable_versions:
+        for message, body in samples(ask_java, definition, message_type, version):
+            assert consumer_protocol.encode_embedded(message, version) == version.to_bytes(2) + body
+            assert consumer_protocol.decode_embedded(message_type, version.to_bytes(2) + body) == message

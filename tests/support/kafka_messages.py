@@ -96,7 +96,7 @@ class Sampler:
 
     def _field(self, field: dict[str, Any]) -> Sample:
         tagged = self._applies(field, "taggedVersions")
-        if not tagged and self._applies(field, "nullableVersions") and self._absent():
+        if self._applies(field, "nullableVersions") and self._absent():
             return Sample(None, None)
         members, kind = self._definition.members(field), field["type"].removeprefix("[]")
 

@@ -6,6 +6,11 @@ from ottla.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsResponse,
 )
 from ottla.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse
+from ottla.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse
+from ottla.protocol.messages.consumer_group_heartbeat import (
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+)
 from ottla.protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsResponse
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, CreateTopicsResponse
 from ottla.protocol.messages.delete_groups import DeleteGroupsRequest, DeleteGroupsResponse
@@ -32,6 +37,7 @@ from ottla.protocol.messages.list_partition_reassignments import (
 )
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataResponse
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
+from ottla.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
 from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchResponse
 from ottla.protocol.messages.offset_for_leader_epoch import OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse
 from ottla.protocol.messages.produce import ProduceRequest, ProduceResponse
@@ -64,4 +70,7 @@ ALTER_PARTITION_REASSIGNMENTS = Api(
     45, AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, 0, 1, 0
 )
 LIST_PARTITION_REASSIGNMENTS = Api(46, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, 0, 0, 0)
+OFFSET_DELETE = Api(47, OffsetDeleteRequest, OffsetDeleteResponse, 0, 0, 1)
 DESCRIBE_CLUSTER = Api(60, DescribeClusterRequest, DescribeClusterResponse, 0, 2, 0)
+CONSUMER_GROUP_HEARTBEAT = Api(68, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, 0, 1, 0)
+CONSUMER_GROUP_DESCRIBE = Api(69, ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, 0, 1, 0)

@@ -46,6 +46,12 @@ class _Source:
         self.scope[name] = value
         return name
 
+    def default(self, field: Field) -> str:
+        """An expression that makes the field's default afresh. A structure's default is a blank one, or None."""
+        if isinstance(field.default, Message):
+            return f"{self.constant('blank', type(field.default))}()"
+        return repr(field.default)
+
     def build(self, name: str, label: str) -> Any:
         exec(compile("\n".join(self.lines), f"<{name} {label} v{self.version}>", "exec"), self.scope)
         return self.scope[name]
@@ -82,7 +88,7 @@ class _Reader(_Source):
     def struct(self, message: type[Message]) -> str:
         """Reads a structure's fields and returns the expression that builds it."""
         fields = fields_of(message, self.version)
-        names = {field.name: self.variable(field.name) if field.present else repr(field.default) for field in fields}
+        names = {one.name: self.variable(one.name) if one.present else self.default(one) for one in fields}
         runs, tagged = self.sections(message)
         for run in runs:
             if run[0].shape.kind.is_fixed:
@@ -96,7 +102,7 @@ class _Reader(_Source):
     def tags(self, tagged: list[Field], names: dict[str, str]) -> None:
         tags, outer = self.variable("tags"), self.variable("outer")
         for field in tagged:
-            self.add(f"{names[field.name]} = {field.default!r}")
+            self.add(f"{names[field.name]} = {self.default(field)}")
         self.add("if not data[at]: at += 1")
         with self.block("else"):
             self.add(f"{tags}, at = read_tags(data, at)")
@@ -117,6 +123,11 @@ class _Reader(_Source):
     def value(self, target: str, shape: Shape) -> None:
         if shape.kind.is_fixed:
             self.fixed([target], [shape.kind])
+        elif shape.struct is not None and shape.nullable:
+            self.add("at += 1")
+            with self.block("if 0 < data[at - 1] < 0x80"):
+                self.add(f"{target} = {self.struct(shape.struct)}")
+            self.add(f"else: {target} = None")
         elif shape.struct is not None:
             self.add(f"{target} = {self.struct(shape.struct)}")
         else:
@@ -178,22 +189,28 @@ class _Writer(_Source):
         tags, parts = self.variable("tags"), self.variable("parts")
         self.add(f"{tags} = []")
         for field in tagged:
-            with self.block(f"if {source}.{field.name} != {field.default!r}"):
+            with self.block(f"if {source}.{field.name} != {self.default(field)}"):
                 self.add(f"{parts} = []")
-                self.value(f"{source}.{field.name}", field.shape, parts)
+                self.value(f"{source}.{field.name}", field.shape, parts, is_tagged=True)
                 self.add(f"{tags}.append(({field.tag}, {parts}))")
         self.add(f"{out}.append(join_tags({tags}) if {tags} else b'\\0')")
 
     def fixed(self, sources: list[str], kinds: list[Kind], out: str) -> None:
         self.add(f"{out}.append({self.constant('pack', _layout(kinds).pack)}({', '.join(sources)}))")
 
-    def value(self, source: str, shape: Shape, out: str) -> None:
+    def value(self, source: str, shape: Shape, out: str, is_tagged: bool = False) -> None:
         if shape.kind.is_fixed:
             self.fixed([source], [shape.kind], out)
             return
         value = self.variable("value")
         self.add(f"{value} = {source}")
-        if shape.struct is not None:
+        if shape.struct is not None and shape.nullable:
+            # A byte says whether the structure follows. Kafka's byte for null is -1, but 0 in a tagged field.
+            self.add(f"if {value} is None: {out}.append({bytes([0 if is_tagged else 0xFF])!r})")
+            with self.block("else"):
+                self.add(f"{out}.append(ONE_BYTE[1])")
+                self.struct(value, shape.struct, out)
+        elif shape.struct is not None:
             self.struct(value, shape.struct, out)
         elif shape.optional:
             size = -1 if shape.nullable else 0

@@ -6,9 +6,10 @@ A key starts with an int16 that says what it names, and a value with an int16 ve
 from __future__ import annotations
 
 import struct
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from ottla.protocol import codec
+from ottla.protocol import consumer_group_records as consumer
 from ottla.protocol.primitives import MalformedMessage
 from ottla.protocol.schema import NO_UUID, Int32, Int64, Message, Uuid, since, tag, until
 
@@ -52,20 +53,39 @@ class GroupMetadataValue(Message):
     members: list[MemberMetadata] = []
 
 
-GroupRecord = tuple[OffsetCommitKey, OffsetCommitValue | None] | tuple[GroupMetadataKey, GroupMetadataValue | None]
+GroupRecord = (
+    tuple[OffsetCommitKey, OffsetCommitValue | None]
+    | tuple[GroupMetadataKey, GroupMetadataValue | None]
+    | tuple[consumer.ConsumerGroupKey, consumer.ConsumerGroupValue | None]
+)
+
+
+class _Format(NamedTuple):
+    number: int  # What the key starts with.
+    key: type[Message]
+    value: type[Message]
+    written_version: int = 0
+    # Later versions of a value only add tagged fields, so they read as this one does (KIP-915).
+    flexible_version: int = 0
+
 
 _INT16 = struct.Struct(">h")
 _MAX_STRING_BYTES = 0x7FFF
-# Later versions of a value only add tagged fields, so they read as this one does (KIP-915).
-_FLEXIBLE_VERSION = 4
-# By the number that starts a key. Offsets were once written under 0, in the same layout.
-_READ: dict[int, tuple[type[Message], type[Message]]] = {
-    0: (OffsetCommitKey, OffsetCommitValue),
-    1: (OffsetCommitKey, OffsetCommitValue),
-    2: (GroupMetadataKey, GroupMetadataValue),
-}
-# The number that starts a key, and the version of its value.
-_WRITTEN: dict[type[Message], tuple[int, int]] = {OffsetCommitKey: (1, 4), GroupMetadataKey: (2, 3)}
+_FORMATS = (
+    _Format(1, OffsetCommitKey, OffsetCommitValue, 4, 4),
+    _Format(2, GroupMetadataKey, GroupMetadataValue, 3, 4),
+    _Format(3, consumer.ConsumerGroupMetadataKey, consumer.ConsumerGroupMetadataValue),
+    _Format(5, consumer.ConsumerGroupMemberMetadataKey, consumer.ConsumerGroupMemberMetadataValue),
+    _Format(6, consumer.ConsumerGroupTargetAssignmentMetadataKey, consumer.ConsumerGroupTargetAssignmentMetadataValue),
+    _Format(7, consumer.ConsumerGroupTargetAssignmentMemberKey, consumer.ConsumerGroupTargetAssignmentMemberValue),
+    _Format(8, consumer.ConsumerGroupCurrentMemberAssignmentKey, consumer.ConsumerGroupCurrentMemberAssignmentValue),
+    _Format(16, consumer.ConsumerGroupRegularExpressionKey, consumer.ConsumerGroupRegularExpressionValue),
+)
+_BY_KEY = {one.key: one for one in _FORMATS}
+# Offsets were once written under 0, in the same layout.
+_BY_NUMBER = {0: _BY_KEY[OffsetCommitKey]} | {one.number: one for one in _FORMATS}
+# The only version of an offset that has room for an expiry time of the client's choosing.
+_EXPIRING_OFFSET_VERSION = 1
 
 
 def partition_for(group_id: str, partition_count: int) -> int:
@@ -85,23 +105,25 @@ def is_storable(text: str) -> bool:
 
 def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:
     key, value = record
-    number, version = _WRITTEN[type(key)]
+    number, _, _, version, flexible_version = _BY_KEY[type(key)]
     key_bytes = _INT16.pack(number) + codec.encode(key, 0, False)
     if value is None:
         return key_bytes, None
-    return key_bytes, _INT16.pack(version) + codec.encode(value, version, version >= _FLEXIBLE_VERSION)
+    if isinstance(value, OffsetCommitValue) and value.expire_timestamp != -1:
+        version = _EXPIRING_OFFSET_VERSION
+    return key_bytes, _INT16.pack(version) + codec.encode(value, version, version >= flexible_version)
 
 
 def decode_record(key: bytes, value: bytes | None) -> GroupRecord | None:
     """None for a kind of record that is not declared here."""
-    types = _READ.get(_leading_number(key))
-    if types is None:
+    known = _BY_NUMBER.get(_leading_number(key))
+    if known is None:
         return None
-    decoded_key: Any = codec.decode(types[0], 0, False, key, _INT16.size)
+    decoded_key: Any = codec.decode(known.key, 0, False, key, _INT16.size)
     if value is None:
         return decoded_key, None
-    version = min(_leading_number(value), _FLEXIBLE_VERSION)
-    decoded_value: Any = codec.decode(types[1], version, version == _FLEXIBLE_VERSION, value, _INT16.size)
+    version = min(_leading_number(value), known.flexible_version)
+    decoded_value: Any = codec.decode(known.value, version, version == known.flexible_version, value, _INT16.size)
     return decoded_key, decoded_value
 
 

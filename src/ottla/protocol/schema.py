@@ -110,10 +110,13 @@ def fields_of(message: type[Message], version: int) -> list[Field]:
     for name in message.__struct_fields__:
         marks = dict(mark for mark in getattr(hints[name], "__metadata__", ()) if isinstance(mark, _Mark))
         shape = _shape_of(hints[name])
-        if version < marks.get("null_since", 0):
+        default = getattr(blank, name)
+        # A tagged structure that defaults to None is simply left out, so it has no mark for null.
+        is_left_out = shape.kind is Kind.STRUCT and "tag" in marks and default is None
+        if is_left_out or version < marks.get("null_since", 0):
             shape = shape._replace(nullable=False)
         present = marks.get("since", 0) <= version <= marks.get("until", version)
-        fields.append(Field(name, shape, getattr(blank, name), present, marks.get("tag")))
+        fields.append(Field(name, shape, default, present, marks.get("tag")))
     return fields
 
 
