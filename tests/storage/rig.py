@@ -78,6 +78,21 @@ class Rig:
             stored += batch
         return stored
 
+    def write(self, batch, gap=0, epoch=0):
+        """Appends any batch, without committing it. Returns its offset."""
+        batch, header = placed(batch, self.log.end_offset + gap, epoch)
+        self.log.append(batch, header, self.clock.now_ms())
+        return header.base_offset
+
+    def aborted(self, offset, max_bytes=1 << 30):
+        """The data of a fetch, and the aborted transactions that go with it."""
+
+        def attempt():
+            region = self.log.read(offset, self.log.end_offset, max_bytes, at_least_one=True)
+            return bytes(self.log.load(region)), self.log.aborted_in(offset, region)
+
+        return self.ask(attempt)
+
     def ask(self, attempt):
         return self.run(self.log.files.when_ready(attempt))
 
@@ -90,7 +105,8 @@ class Rig:
 
     def read_all(self):
         log = self.log
-        return b"".join(self.read(segment.base_offset, log.end_offset) for segment in log.segments)
+        starts = (max(segment.base_offset, log.start_offset) for segment in log.segments_from(log.start_offset))
+        return b"".join(self.read(offset, log.end_offset) for offset in starts)
 
     def paths(self, *suffixes):
         return [f"{self.folder}/{name}" for name in self.disk.list_folder(self.folder) if name.endswith(suffixes)]

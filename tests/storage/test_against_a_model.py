@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ottla.storage.flushing import checkpoint, flush
 from ottla.storage.identity import read_topic_id
-from ottla.storage.retention import apply_retention
+from ottla.storage.retention import apply_retention, delete_before
 from ottla.storage.truncation import restart_at, truncate
 from tests.simulation.disk import Crashed, MemoryDisk
 from tests.storage.model import Model
@@ -34,8 +34,10 @@ class Story:
             retention_ms=random.choice((-1, 100)),
         )
         self.model = Model()
+        self.has_gaps = random.random() < 0.5
         self.flushed = 0  # Survives a power cut.
         self.written = 0  # Survives a kill.
+        self.was_emptying = False
         self.others = []  # Logs that may take the model's place, as an emptying or a cut was under way.
 
     def append(self):
@@ -43,7 +45,7 @@ class Story:
             self.append_one()
 
     def append_one(self):
-        batch = self.model.next_batch(self.random)
+        batch = self.model.next_batch(self.random, self.has_gaps)
         self.rig.log.append(memoryview(batch.data), batch.header, self.rig.clock.now_ms())
         self.model = self.model.plus(batch)
         self.written = self.model.end
@@ -75,40 +77,63 @@ class Story:
         rig, model = self.rig, self.model
         rig.log.high_watermark = committed = self.random.choice((rig.log.high_watermark, model.end))
         rig.clock.time_ms = START_MS + 3 * model.end + self.random.randint(0, 130)
-        config, start, bases = rig.config, model.start, [base for base in rig.base_offsets() if base > model.start]
-        for end in [*bases, model.end]:
-            times = [t for batch in model._replace(start=start).before(end).batches for t in batch.timestamps]
+        if self.random.random() < 0.2:  # As a follower does.
+            rig.log.start_offset = self.random.randint(model.start, committed)
+            model = model._replace(start=rig.log.start_offset)
+        config, start = rig.config, rig.log.segments[0].base_offset
+        for end in [*(base for base in rig.base_offsets() if base > start), model.end]:
+            batches = model._replace(start=start).before(end).batches
+            # A segment without records counts from its last write.
+            times = (
+                [t for batch in batches for t in batch.timestamps] or [rig.log.segments_from(start)[0].last_write_ms]
+                if batches
+                else []
+            )
             too_old = times and 0 <= config.retention_ms < rig.clock.time_ms - max(times)
-            if end > committed or not (too_old or 0 <= config.retention_bytes <= len(model._replace(start=end).data)):
+            too_large = 0 <= config.retention_bytes <= len(model._replace(start=end).data)
+            if end > committed or not (too_old or too_large or end <= model.start):
                 break
             start = end
         is_full = rig.disk.capacity_bytes is not None and rig.disk.used_bytes() >= rig.disk.capacity_bytes
         if is_full:  # The active segment stays for this round, as none can be made in its place.
             start = min(start, rig.base_offsets()[-1])
+        self.move_start(apply_retention(rig.log), max(start, model.start))
+
+    def delete_records(self):
+        log = self.rig.log
+        offset = self.random.randint(self.model.start, log.high_watermark)
+        self.move_start(delete_before(log, offset), offset)
+        if self.rig.disk.capacity_bytes is None:
+            assert all(segment.end_offset > offset or not segment.size_bytes for segment in log.segments)
+
+    def move_start(self, job, start):
+        log, model = self.rig.log, self.model
         try:
-            rig.run(apply_retention(rig.log))
-            assert rig.log.start_offset == start
+            self.rig.run(job)
+            assert log.start_offset == start
         finally:
-            assert model.start <= rig.log.start_offset <= start
+            assert model.start <= log.start_offset <= start
             self.others.append(model)
-            self.model = model._replace(start=rig.log.start_offset)
+            self.model = model._replace(start=log.start_offset)
         self.others.pop()
 
     def truncate(self):
         offset = max(self.model.end - self.random.choice((0, 1, 3, 8, 30)), 0)
-        shorter = self.model.before(offset) if offset >= self.model.start else Model(offset, offset)
+        shorter = self.model.before(offset) if offset >= self.model.start else Model(offset, offset, origin=offset)
         self.replace(truncate, offset, shorter)
 
     def restart(self):
         offset = self.random.choice((self.model.start, self.model.end, self.random.randint(0, self.model.end + 50)))
-        self.replace(restart_at, offset, Model(offset, offset))
+        self.replace(restart_at, offset, Model(offset, offset, origin=offset))
 
     def replace(self, job, offset, result):
         kept = result.end if result.history else 0
         self.flushed, self.written = min(self.flushed, kept), min(self.written, kept)
         self.others.append(result)
+        was_emptying, self.was_emptying = self.was_emptying, self.was_emptying or not result.history
         self.rig.run(job(self.rig.log, offset))
         self.others.pop()
+        self.was_emptying = was_emptying
         self.model, self.written = result, result.end
 
     def kill(self):
@@ -122,7 +147,7 @@ class Story:
 
     def step(self):
         steps = [self.append] * 6 + [self.flush, self.checkpoint, self.expire, self.truncate] * 2
-        step = self.random.choice([*steps, self.commit, self.restart, self.kill, self.cut_power])
+        step = self.random.choice([*steps, self.commit, self.delete_records, self.restart, self.kill, self.cut_power])
         disk, fault, power_loss = self.rig.disk, self.random.random(), self.random.random() < 0.6
         disk.capacity_bytes = disk.used_bytes() + self.random.randint(-50, 300) if fault < 0.1 else None
         disk.crash_at(self.random.randint(1, 35) if fault > 0.7 else 0, power_loss)
@@ -155,7 +180,9 @@ class Story:
         start, end, data = rig.log.start_offset, rig.log.end_offset, rig.read_all()
         assert end >= (self.flushed if power_loss else max(self.flushed, self.written))
         candidates = [self.model, *reversed(self.others)]
-        assert min(model.start for model in candidates) <= start <= max(model.start for model in candidates)
+        # An emptying gives up the checkpoint first, and with it a start that lies inside a segment.
+        lowest = min(model.start for model in candidates) if not self.was_emptying else 0
+        assert lowest <= start <= max(model.start for model in candidates)
         survivors = (model._replace(start=start).before(end) for model in candidates)
         survivor = next(model for model in survivors if (model.end, model.data) == (end, data))
         assert survivor.before(self.flushed).data == self.model._replace(start=start).before(self.flushed).data

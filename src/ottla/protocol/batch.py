@@ -170,10 +170,11 @@ def read_records(batch: memoryview, header: BatchHeader) -> list[Record]:
 
 def find_timestamp(batch: memoryview, header: BatchHeader, timestamp: int, min_offset: int) -> tuple[int, int] | None:
     """The offset and timestamp of the batch's first record that is at or after both."""
-    if header.attributes & LOG_APPEND_TIME:
-        return (
-            (max(header.base_offset, min_offset), header.max_timestamp) if header.max_timestamp >= timestamp else None
-        )
-    min_delta = min(timestamp - header.base_timestamp, 2**63 - 1)
+    appended = header.attributes & LOG_APPEND_TIME
+    if not header.record_count or (appended and header.max_timestamp < timestamp):
+        return None
+    min_delta = -(2**63) if appended else min(timestamp - header.base_timestamp, 2**63 - 1)
     found = find_record(body_of(batch, header), header.record_count, min_offset - header.base_offset, min_delta)
-    return None if found is None else (header.base_offset + found[0], header.base_timestamp + found[1])
+    if found is None:
+        return None
+    return header.base_offset + found[0], header.max_timestamp if appended else header.base_timestamp + found[1]

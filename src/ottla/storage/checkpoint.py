@@ -13,7 +13,7 @@ from ottla.storage.errors import DamagedLog, UnusableFolder
 from ottla.storage.files import read_file, replace_file, seal, unseal
 from ottla.storage.segment import SegmentSummary
 
-FORMAT = 1
+FORMAT = 2
 _OFFSET = struct.Struct(">q")
 
 
@@ -26,6 +26,7 @@ class Checkpoint(_Versioned, frozen=True):
     high_watermark: int = 0
     epochs: list[tuple[int, int]] = []
     segments: list[SegmentSummary] = []
+    uncommitted_markers: list[tuple[int, int]] = []
 
     @property
     def end_offset(self) -> int:

@@ -24,7 +24,11 @@ async def flush(log: Log) -> None:
 
 
 def needs_checkpoint(log: Log) -> bool:
-    has_moved = log.high_watermark != log.checkpointed_high_watermark  # A restart should not hide what was shown.
+    # A restart should neither hide what was shown nor show what was deleted.
+    has_moved = (log.start_offset, log.high_watermark) != (
+        log.checkpointed_start_offset,
+        log.checkpointed_high_watermark,
+    )
     return has_moved or not all(segment.is_checkpointed for segment in log.segments)
 
 
@@ -38,7 +42,9 @@ async def checkpoint(log: Log) -> None:
 async def checkpoint_locked(log: Log) -> None:
     disk = log.files.host.disk
     summaries = [segment.summary() for segment in log.segments]
-    state = Checkpoint(FORMAT, log.start_offset, log.high_watermark, list(log.epochs.starts), summaries)
+    log.uncommitted_markers.drop_before(log.high_watermark)
+    markers = list(log.uncommitted_markers)
+    state = Checkpoint(FORMAT, log.start_offset, log.high_watermark, list(log.epochs.starts), summaries, markers)
     producers, epochs = log.producers.snapshot(), log.epochs.as_kafka_checkpoint()
     keep = {state.end_offset, *(summary.base_offset for summary in summaries)}
 
@@ -66,13 +72,13 @@ async def checkpoint_locked(log: Log) -> None:
         for segment in changed:
             segment.is_checkpointed = False
         raise
-    log.checkpointed_high_watermark = state.high_watermark
+    log.checkpointed_start_offset, log.checkpointed_high_watermark = state.start_offset, state.high_watermark
 
 
 async def _sync(log: Log, paths: list[str], then: Callable[[], None]) -> None:
     """Flushes these files and the names of any new ones, calls `then`, and notes the flushed offset, in a worker."""
     disk, newest, end_offset = log.files.host.disk, log.segments[-1], log.end_offset
-    folders = [] if log.named_segment is newest else [log.folder]
+    folders = [] if log.named_segment is newest and not newest.has_gaps else [log.folder]  # A gap may make a file.
     if log.named_segment is None:
         paths = [*paths, f"{log.folder}/{IDENTITY_FILE}"]
         folders.append(os.path.dirname(log.folder))

@@ -10,15 +10,20 @@ import operator
 from typing import NamedTuple
 
 from ottla.host import FileRegion
-from ottla.protocol.batch import BatchHeader, find_timestamp, has_valid_crc
+from ottla.protocol.batch import CONTROL, NO_TIMESTAMP, BatchHeader, find_timestamp
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import read_marker
 from ottla.storage.config import LogConfig
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DamagedLog
 from ottla.storage.files import LogFiles, NotReady, sync_folder, write_file
 from ottla.storage.producers import Producers
 from ottla.storage.segment import Segment, SegmentSummary, file_stem
+from ottla.storage.timestamps import TimestampScan
+from ottla.storage.transactions import AbortedTransaction, UncommittedMarkers
 
-_MAX_RELATIVE_OFFSET = 2**31 - 1  # Index entries hold offsets as 32 bits from the segment's base.
+MAX_RELATIVE_OFFSET = 2**31 - 1  # Index entries hold offsets as 32 bits from the segment's base.
+GAPS_FILE = "has-gaps"  # Empty. It tells recovery that an offset which skips ahead may be no damage.
 _END_OFFSET = operator.attrgetter("end_offset")
 
 
@@ -36,7 +41,8 @@ class Log:
         self.segments = segments
         self.epochs = LeaderEpochs()
         self.producers = Producers()
-        self.start_offset = segments[0].base_offset
+        self.uncommitted_markers = UncommittedMarkers()
+        self.start_offset = self.checkpointed_start_offset = segments[0].base_offset
         self.high_watermark = self.checkpointed_high_watermark = self.start_offset
         self.end_offset = segments[-1].end_offset
         self.flushed_offset = self.end_offset
@@ -44,6 +50,8 @@ class Log:
         self.named_segment: Segment | None = None  # The newest segment whose name is known to be on the device.
         self.lock = asyncio.Lock()  # Held by whatever has a worker busy with these files.
         self.is_closed = False
+        self._has_gaps_file = False
+        self._timestamp_scan: TimestampScan | None = None
         self._roll_jitter = files.host.random.random()
 
     @property
@@ -55,6 +63,17 @@ class Log:
         """The end of what is as durable as the topic asks."""
         return self.end_offset if self.flushed_offset >= self.flush_due_offset else self.flushed_offset
 
+    @property
+    def last_stable_offset(self) -> int:
+        """Below it, every transaction has ended and its marker is committed."""
+        markers, transactions = self.uncommitted_markers, self.producers.open_transactions
+        if markers:
+            markers.drop_before(self.high_watermark)
+        if not (markers or transactions):
+            return self.high_watermark
+        first_offset = markers[0][1] if markers else transactions.first_offset
+        return min(max(first_offset, self.start_offset), self.high_watermark)
+
     def close(self) -> None:
         self.is_closed = True
         for segment in self.segments:
@@ -63,27 +82,48 @@ class Log:
     def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> bool:
         """Stores a batch that has its offsets. True if that began a new segment. An OSError stores nothing."""
         segment, config = self.segments[-1], self.config
+        if header.base_offset != self.end_offset:
+            self._allow_gap(header)
         rolls = (
             segment.size_bytes + len(batch) > config.segment_bytes
             or segment.index.size_bytes >= config.segment_index_bytes
-            or header.base_offset + header.last_offset_delta - segment.base_offset > _MAX_RELATIVE_OFFSET
+            or header.base_offset + header.last_offset_delta - segment.base_offset > MAX_RELATIVE_OFFSET
             or self._is_too_old(segment, header, now_ms)
         ) and segment.size_bytes > 0
         if rolls:
             segment = self.roll()
         segment.append(batch, header, now_ms)
-        self.note(header, now_ms)
+        self.note(batch, header, now_ms)
         return rolls
 
-    def note(self, header: BatchHeader, now_ms: int) -> None:
+    def _allow_gap(self, header: BatchHeader) -> None:
+        # Compaction leaves no gap that is too wide for an index.
+        if header.base_offset < self.end_offset or header.last_offset - self.end_offset > MAX_RELATIVE_OFFSET:
+            raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"offset {header.base_offset} cannot follow {self.end_offset}")
+        if not self._has_gaps_file:
+            self.files.host.disk.open(f"{self.folder}/{GAPS_FILE}", create=True)
+            self._has_gaps_file = True
+
+    def note(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
         """Takes in a batch that the last segment now holds."""
         self.end_offset = end_offset = header.base_offset + header.last_offset_delta + 1
         if header.leader_epoch != self.epochs.latest:
             self.epochs.begin(header.leader_epoch, header.base_offset)
         if header.producer_id >= 0:
-            self.producers.note(header, now_ms)
+            if header.attributes & CONTROL:
+                self._note_marker(batch, header, now_ms)
+            else:
+                self.producers.note(header, now_ms)
         if end_offset - self.flushed_offset >= self.config.flush_messages:
             self.flush_due_offset = end_offset
+
+    def _note_marker(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
+        transactions = self.producers.open_transactions
+        if header.producer_id in transactions:
+            self.uncommitted_markers.drop_before(self.high_watermark)
+            self.uncommitted_markers.add(header.base_offset, transactions.first_offset)
+        if aborted := self.producers.note_marker(header, read_marker(batch, header), now_ms):
+            self.segments[-1].note_abort(aborted)
 
     def _is_too_old(self, segment: Segment, header: BatchHeader, now_ms: int) -> bool:
         """As in Kafka, age is measured in the records' own time where they have one."""
@@ -101,7 +141,8 @@ class Log:
         if not self.flushed_offset and len(self.segments) == 1:
             # Rare enough to wait for: a log that lost only its first name would seem to have been cut by retention.
             sync_folder(disk, self.folder)
-        summary = SegmentSummary(self.end_offset, self.end_offset)
+        transactions = tuple(self.producers.open_transactions.items())
+        summary = SegmentSummary(self.end_offset, self.end_offset, open_transactions=transactions)
         segment = Segment(self.files, self.folder, summary, self.config.index_interval_bytes)
         segment.create_files()
         if not finished.is_checkpointed:  # Otherwise this snapshot is on the device already.
@@ -121,9 +162,10 @@ class Log:
         return self.segments[bisect.bisect_right(self.segments, offset, key=_END_OFFSET) :]
 
     def read(self, offset: int, limit_offset: int, max_bytes: int, *, at_least_one: bool) -> FileRegion | None:
-        """Batches of one segment, from the one that holds `offset` up to `limit_offset`. The last may be cut short.
+        """Batches of one segment, from the one that holds or follows `offset` up to `limit_offset`.
 
-        If the first is larger than `max_bytes`, it is returned whole with `at_least_one`, and otherwise not at all.
+        The last may be cut short. If the first is larger than `max_bytes`, it is returned whole with `at_least_one`,
+        and otherwise not at all.
         """
         segment = self.segments[-1]
         if offset >= limit_offset:
@@ -141,23 +183,52 @@ class Log:
             segment.bookmark(limit_offset, end)
         return FileRegion(segment.file(), start, size) if size else None
 
+    def aborted_in(self, offset: int, region: FileRegion) -> list[tuple[int, int]]:
+        """Producer id and first offset of the aborted transactions in what `read` has just returned for `offset`."""
+        segment = self.segments[bisect.bisect_right(self.segments, offset, key=_END_OFFSET)]
+        if segment is self.segments[-1] and not segment.index.has_aborts:
+            return []
+        end_offset = segment.offset_after(region.position + region.size)
+        return [(aborted.producer_id, aborted.first_offset) for aborted in self.aborted_between(offset, end_offset)]
+
+    def aborted_between(self, offset: int, end_offset: int) -> list[AbortedTransaction]:
+        """Those that overlap the range. The search goes only as far as the transactions that were open in it."""
+        found: list[AbortedTransaction] = []
+        for number in range(bisect.bisect_right(self.segments, offset, key=_END_OFFSET), len(self.segments)):
+            segment = self.segments[number]
+            if (segment.open_transactions[0][1] if segment.open_transactions else segment.base_offset) >= end_offset:
+                break
+            for aborted in segment.aborts_from(offset):
+                if aborted.first_offset < end_offset:
+                    found.append(aborted)
+                if aborted.stable_offset >= end_offset:
+                    return found
+        return found
+
     def find_timestamp(self, timestamp: int) -> TimedOffset | None:
         """The first record, in offset order, at or after `timestamp`."""
         for segment in self.segments_from(self.start_offset):
             min_offset = self.start_offset
             while (located := segment.locate_timestamp(timestamp, min_offset)) is not None:
                 position, header = located
-                batch = memoryview(self.files.read(segment.file(), position, header.size_bytes))
-                if not has_valid_crc(batch, header):
-                    raise DamagedLog(f"{segment.path} is damaged: the batch at byte {position} does not match its CRC")
+                batch = segment.read_batch(position, header)
                 if (found := find_timestamp(batch, header, timestamp, min_offset)) is not None:
                     return TimedOffset(*found, header.leader_epoch)
-                min_offset = header.last_offset + 1  # Its late records lie before the log's start.
+                min_offset = header.last_offset + 1  # Its late records are gone, or lie before the log's start.
         return None
 
     def find_max_timestamp(self) -> TimedOffset | None:
         """The first record with the largest timestamp."""
-        timestamp = max(segment.index.max_timestamp for segment in self.segments)
+        segments = self.segments_from(self.start_offset)
+        timestamp = max((segment.index.max_timestamp for segment in segments), default=NO_TIMESTAMP)
+        if timestamp < 0:
+            return None
+        if (found := self.find_timestamp(timestamp)) is not None:
+            return found
+        scan = self._timestamp_scan  # That record lies before the log's start.
+        if scan is None or (scan.segment, scan.offset) != (segments[0], self.start_offset):
+            scan = self._timestamp_scan = TimestampScan(self.files, segments[0], self.start_offset)
+        timestamp = max([scan.largest(), *(segment.index.max_timestamp for segment in segments[1:])])
         return self.find_timestamp(timestamp) if timestamp >= 0 else None
 
     def load(self, region: FileRegion) -> bytes | bytearray:

@@ -6,14 +6,15 @@ from collections.abc import AsyncIterator
 
 from ottla.host import File
 from ottla.host.clock import Pacer
-from ottla.protocol.batch import HEADER_BYTES, BatchHeader, has_valid_crc, read_header, split_batches
+from ottla.protocol.batch import CONTROL, HEADER_BYTES, BatchHeader, has_valid_crc, read_header, split_batches
+from ottla.protocol.markers import read_marker
 from ottla.storage.checkpoint import FORMAT, Checkpoint, read_checkpoint, read_flushed_offset
 from ottla.storage.config import NEVER, LogConfig
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DamagedLog
 from ottla.storage.files import LogFiles, read_file, sync_file, write_file
 from ottla.storage.identity import write_topic_id
-from ottla.storage.log import Log
+from ottla.storage.log import GAPS_FILE, MAX_RELATIVE_OFFSET, Log
 from ottla.storage.producers import Producers
 from ottla.storage.retention import base_offsets_in, delete_segments
 from ottla.storage.segment import Segment, SegmentSummary, offsets_named
@@ -62,7 +63,8 @@ async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
         segments = [_empty_segment(files, folder, base_offsets[0] if base_offsets else 0, config)]
         segments[0].create_files()
     log = Log(files, folder, config, segments)
-    log.start_offset = max(log.start_offset, checkpoint.start_offset)
+    log.start_offset = log.checkpointed_start_offset = max(log.start_offset, checkpoint.start_offset)
+    log.uncommitted_markers.extend(checkpoint.uncommitted_markers)
     if checkpoint.end_offset >= log.start_offset:  # Otherwise epochs that it never saw may have come and gone.
         log.epochs = LeaderEpochs(checkpoint.epochs)
         log.epochs.drop_before(log.start_offset)
@@ -115,7 +117,7 @@ async def _checkpointed_segments(
         with files.blocking():
             position = last.index.position_before(last.end_offset)
         next_offset = last.base_offset
-        async for header in _valid_batches(files, last.file(), position, last.size_bytes):
+        async for header, _ in _valid_batches(files, last.file(), position, last.size_bytes):
             position, next_offset = position + header.size_bytes, header.last_offset + 1
         if (position, next_offset) != (last.size_bytes, last.end_offset):
             raise DamagedLog(f"{last.path} is damaged at byte {position}, which had been flushed")
@@ -131,13 +133,16 @@ async def restore_producers(log: Log) -> None:
             continue
         producers = Producers.from_snapshot(read_file(host.disk, log.snapshot_path(offset)) or b"", now_ms)
         if producers is not None:
+            producers.last_offset = offset - 1  # A snapshot does not say where its markers lie.
             log.producers, replay_offset = producers, offset
             break
     for segment in log.segments_from(replay_offset):
         position = await log.files.when_ready(functools.partial(segment.locate, replay_offset))
-        async for header in _valid_batches(log.files, segment.file(), position, segment.size_bytes):
+        async for header, batch in _valid_batches(log.files, segment.file(), position, segment.size_bytes):
             position += header.size_bytes
-            if header.producer_id >= 0:
+            if header.producer_id >= 0 and header.attributes & CONTROL:
+                log.producers.note_marker(header, read_marker(batch, header), now_ms)
+            elif header.producer_id >= 0:
                 log.producers.note(header, now_ms)
         if position != segment.size_bytes:
             raise DamagedLog(f"{segment.path} is damaged at byte {position}, which had been flushed")
@@ -145,24 +150,50 @@ async def restore_producers(log: Log) -> None:
 
 async def _replay_tail(log: Log, later_base_offsets: list[int]) -> list[int]:
     """Takes in batches up to the first that is not whole and in order. Returns the segments that were not reached."""
-    now_ms = log.files.host.clock.now_ms()
     while True:
         segment = log.segments[-1]
         file_bytes = log.files.host.disk.file_size(segment.path)
         if file_bytes > segment.size_bytes:
-            async for header in _valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
-                if header.base_offset != log.end_offset:  # The CRC does not cover the offset.
-                    break
-                segment.note(header, header.size_bytes, now_ms)
-                log.note(header, now_ms)
+            await _replay_segment(log, file_bytes, later_base_offsets[:1])
         if segment.size_bytes < file_bytes or later_base_offsets[:1] != [log.end_offset]:
             return later_base_offsets
         log.roll()  # It finds its `.log` there already.
         later_base_offsets = later_base_offsets[1:]
 
 
-async def _valid_batches(files: LogFiles, file: File, position: int, end: int) -> AsyncIterator[BatchHeader]:
-    """The headers of the batches between two positions, up to the first that is not whole or fails its CRC."""
+async def _replay_segment(log: Log, file_bytes: int, next_base_offsets: list[int]) -> None:
+    """The CRC does not cover a batch's offset, so one after a gap is believed only once something else agrees.
+
+    That is the next batch or the next segment's name. For the very last, it is that the log has been given gaps.
+    """
+    segment, now_ms = log.segments[-1], log.files.host.clock.now_ms()
+
+    def take(header: BatchHeader, batch: memoryview) -> None:
+        segment.note(header, len(batch), now_ms)
+        log.note(batch, header, now_ms)
+
+    doubted: tuple[BatchHeader, memoryview] | None = None
+    async for header, batch in _valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
+        next_offset = doubted[0].last_offset + 1 if doubted else log.end_offset
+        if header.base_offset < next_offset or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET:
+            return
+        if doubted:
+            take(*doubted)
+        doubted = (header, batch) if header.base_offset > next_offset else None
+        if not doubted:
+            take(header, batch)
+    if doubted and (doubted[0].last_offset + 1 in next_base_offsets or _has_been_given_gaps(log)):
+        take(*doubted)
+
+
+def _has_been_given_gaps(log: Log) -> bool:
+    return GAPS_FILE in log.files.host.disk.list_folder(log.folder)
+
+
+async def _valid_batches(
+    files: LogFiles, file: File, position: int, end: int
+) -> AsyncIterator[tuple[BatchHeader, memoryview]]:
+    """The batches between two positions, up to the first that is not whole or fails its CRC."""
     pacer, size = Pacer(files.host.clock), _SCAN_BYTES
     while end - position >= HEADER_BYTES:
         size = min(size, end - position)
@@ -171,7 +202,7 @@ async def _valid_batches(files: LogFiles, file: File, position: int, end: int) -
         for header, batch in split_batches(memoryview(chunk)):
             if not has_valid_crc(batch, header):
                 return
-            yield header
+            yield header, batch
             position += len(batch)
         if position == start:
             first = read_header(chunk)

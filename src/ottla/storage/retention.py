@@ -1,4 +1,4 @@
-"""Deletes a log's oldest segments once they are past its age or size limit."""
+"""Deletes a log's oldest segments once they are below its start, or past its age or size limit."""
 
 import logging
 
@@ -20,38 +20,56 @@ def expired_segments(log: Log, now_ms: int) -> list[Segment]:
         newest_ms = segment.index.max_timestamp if segment.index.max_timestamp >= 0 else segment.last_write_ms
         too_old = 0 <= config.retention_ms < now_ms - newest_ms
         excess_bytes -= segment.size_bytes
-        if not segment.size_bytes or segment.end_offset > log.high_watermark or not (too_old or excess_bytes >= 0):
+        is_due = too_old or excess_bytes >= 0 or segment.end_offset <= log.start_offset
+        if not (is_due and segment.size_bytes and segment.end_offset <= log.high_watermark):
             break
         expired.append(segment)
     return expired
 
 
 async def apply_retention(log: Log) -> None:
-    host = log.files.host
     async with log.lock:
-        expired = [] if log.is_closed else expired_segments(log, host.clock.now_ms())
-        if not expired:
-            return
-        if expired[-1] is log.segments[-1]:
-            try:
-                log.roll()  # The empty segment's name keeps the log's end offset.
-            except OSError:
-                expired.pop()  # The others may free the space for that.
-                if not expired:
-                    raise
-        del log.segments[: len(expired)]
-        log.start_offset = max(log.start_offset, log.segments[0].base_offset)
-        log.epochs.drop_before(log.start_offset)
+        if not log.is_closed:
+            await _drop(log, expired_segments(log, log.files.host.clock.now_ms()))
+
+
+async def delete_before(log: Log, offset: int) -> None:
+    """Durably moves the start up to `offset`, but not past the high watermark. After an OSError, call it again."""
+    async with log.lock:
+        if not log.is_closed:
+            log.start_offset = max(log.start_offset, min(offset, log.high_watermark))
+            below = [
+                segment for segment in log.segments if segment.size_bytes and segment.end_offset <= log.start_offset
+            ]
+            await _drop(log, below)
+
+
+async def _drop(log: Log, expired: list[Segment]) -> None:
+    """Deletes these oldest segments, and records the start if it has moved."""
+    if expired and expired[-1] is log.segments[-1]:
+        try:
+            log.roll()  # The empty segment's name keeps the log's end offset.
+        except OSError:
+            expired.pop()  # The others may free the space for that.
+            if not expired:
+                raise
+    if not expired and log.start_offset == log.checkpointed_start_offset:
+        return
+    del log.segments[: len(expired)]
+    log.start_offset = max(log.start_offset, log.segments[0].base_offset)
+    log.epochs.drop_before(log.start_offset)
+    if expired:
         log.segments[0].is_checkpointed = False
         for segment in expired:
             segment.close()
-        logger.info("%s: retention moved the start to offset %d", log.folder, log.start_offset)
+        logger.info("%s: deleting the segments before offset %d", log.folder, log.segments[0].base_offset)
         # Deleting comes before the checkpoint, which needs space: this is how a full disk gets some back.
-        await host.workers.run(_delete_before, host.disk, log.folder, log.segments[0].base_offset)
-        await checkpoint_locked(log)
+        host = log.files.host
+        await host.workers.run(_delete_segments_before, host.disk, log.folder, log.segments[0].base_offset)
+    await checkpoint_locked(log)
 
 
-def _delete_before(disk: Disk, folder: str, offset: int) -> None:
+def _delete_segments_before(disk: Disk, folder: str, offset: int) -> None:
     """By the folder's listing, so that what a failed deletion left behind goes first."""
     delete_segments(disk, folder, [base for base in base_offsets_in(disk, folder) if base < offset])
 

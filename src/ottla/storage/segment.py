@@ -1,4 +1,8 @@
-"""One `.log` file: batches end to end, exactly as consumers receive them."""
+"""One `.log` file: batches end to end, exactly as consumers receive them.
+
+Offsets may have gaps, even before the first batch. But a segment ends where its last batch does, and the next one's
+name is that offset, so a read always finds a batch and a missing segment always shows.
+"""
 
 import contextlib
 import logging
@@ -8,10 +12,20 @@ import msgspec
 
 from ottla.host import File
 from ottla.host.clock import Pacer
-from ottla.protocol.batch import HEADER_BYTES, NO_TIMESTAMP, BatchHeader, read_header
+from ottla.protocol.batch import (
+    CONTROL,
+    HEADER_BYTES,
+    NO_TIMESTAMP,
+    TRANSACTIONAL,
+    BatchHeader,
+    has_valid_crc,
+    read_header,
+)
+from ottla.protocol.markers import read_marker
 from ottla.storage.errors import DamagedLog, DiskFailure
 from ottla.storage.files import LogFiles, NotReady
 from ottla.storage.index import IndexSummary, SegmentIndex
+from ottla.storage.transactions import AbortedTransaction, OpenTransactions
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +33,7 @@ _WALK_BYTES = 8192  # Read at a time while walking headers: twice the usual dist
 _READ_AHEAD_BYTES = 1 << 20
 _MAX_BOOKMARKS = 32
 
-SEGMENT_SUFFIXES = (".timeindex", ".index", ".log")  # In the order of deletion.
+SEGMENT_SUFFIXES = (".txnindex", ".timeindex", ".index", ".log")  # In the order of deletion.
 
 
 class SegmentSummary(msgspec.Struct, frozen=True, array_like=True):
@@ -32,6 +46,8 @@ class SegmentSummary(msgspec.Struct, frozen=True, array_like=True):
     first_write_ms: int = 0
     last_write_ms: int = 0
     index: IndexSummary = IndexSummary()
+    has_gaps: bool = False
+    open_transactions: tuple[tuple[int, int], ...] = ()
 
 
 def file_stem(folder: str, offset: int) -> str:
@@ -63,6 +79,9 @@ class Segment:
         self.first_timestamp = summary.first_timestamp
         self.first_write_ms = summary.first_write_ms
         self.last_write_ms = summary.last_write_ms
+        self.has_gaps = summary.has_gaps  # Without any, a changed offset shows at once.
+        # As the segment began: producer id and first offset, the earliest first.
+        self.open_transactions = summary.open_transactions
         self.index_interval_bytes = index_interval_bytes
         self.index = SegmentIndex(files, self._stem, summary.base_offset, summary.index)
         # Index files from an earlier run are checked against their CRCs before the first use.
@@ -86,8 +105,8 @@ class Segment:
 
     def close(self) -> None:
         self.is_deleted = True
-        for path in self.paths:
-            self._files.forget(path)
+        for suffix in SEGMENT_SUFFIXES:
+            self._files.forget(self._stem + suffix)
 
     def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
         """An OSError, such as a full disk, leaves the segment as it was."""
@@ -107,13 +126,22 @@ class Segment:
         position = self.size_bytes
         if not position:
             self.first_timestamp, self.first_write_ms = header.max_timestamp, now_ms
+        if header.base_offset != self.end_offset:
+            self.has_gaps = True
         self.size_bytes = position + size
         self.end_offset = header.base_offset + header.last_offset_delta + 1
         self.last_write_ms = now_ms
         self.is_checkpointed = False
         if self.index.note(header, position, size, self.index_interval_bytes):
-            with contextlib.suppress(OSError):  # The entries stay in memory, and the next checkpoint tries again.
-                self.index.store()
+            self._store_index()
+
+    def note_abort(self, aborted: AbortedTransaction) -> None:
+        if self.index.note_abort(aborted):
+            self._store_index()
+
+    def _store_index(self) -> None:
+        with contextlib.suppress(OSError):  # The entries stay in memory, and the next checkpoint tries again.
+            self.index.store()
 
     def summary(self) -> SegmentSummary:
         return SegmentSummary(
@@ -124,6 +152,8 @@ class Segment:
             self.first_write_ms,
             self.last_write_ms,
             self.index.summary(),
+            self.has_gaps,
+            self.open_transactions,
         )
 
     def bookmark(self, offset: int, position: int) -> None:
@@ -132,7 +162,7 @@ class Segment:
         self._bookmarks[offset] = position
 
     def locate(self, offset: int) -> int:
-        """The position of the batch that holds `offset`; the end of the file if that is yet to come."""
+        """The position of the batch that holds or follows `offset`; the end of the file if that is yet to come."""
         if offset >= self.end_offset:
             return self.size_bytes
         if offset <= self.base_offset:
@@ -151,9 +181,24 @@ class Segment:
         start = self.locate(max(min_offset, self._trusted_index().offset_before(timestamp)))
         return next((found for found in self.walk(start) if found[1].max_timestamp >= timestamp), None)
 
+    def offset_after(self, position: int) -> int:
+        """An offset a little above those of the batches that begin before `position`."""
+        offset = self._trusted_index().offset_after(position) if position < self.size_bytes else None
+        return self.end_offset if offset is None else offset
+
+    def aborts_from(self, offset: int) -> Iterator[AbortedTransaction]:
+        """The aborted transactions whose markers are in this segment, at or after `offset`."""
+        return self._trusted_index().aborts_from(offset) if self.index.has_aborts else iter(())
+
+    def read_batch(self, position: int, header: BatchHeader) -> memoryview:
+        batch = memoryview(self._files.read(self.file(), position, header.size_bytes))
+        if not has_valid_crc(batch, header):
+            raise DamagedLog(f"{self.path} is damaged: the batch at byte {position} does not match its CRC")
+        return batch
+
     def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
         """The position and header of each batch from `position` on."""
-        file, next_offset = self.file(), None
+        file, next_offset, may_skip = self.file(), self.base_offset, self.has_gaps or position > 0
         chunk: bytes | bytearray = b""
         chunk_position = position
         while position < self.size_bytes:
@@ -164,8 +209,8 @@ class Segment:
                     raise self._damaged(position)
             header = read_header(chunk, position - chunk_position)
             end = position + header.size_bytes
-            in_order = header.base_offset == next_offset if next_offset else header.base_offset >= self.base_offset
-            next_offset = header.base_offset + header.last_offset_delta + 1
+            in_order = header.base_offset >= next_offset if may_skip else header.base_offset == next_offset
+            next_offset, may_skip = header.base_offset + header.last_offset_delta + 1, self.has_gaps
             if not (header.is_plausible and in_order and next_offset <= self.end_offset and end <= self.size_bytes):
                 raise self._damaged(position)
             yield position, header
@@ -201,8 +246,15 @@ class Segment:
     def _rebuild_index(self) -> Iterator[int]:
         logger.warning("rebuilding the indexes of %s, which are missing or damaged", self.path)
         index = SegmentIndex(self._files, self._stem, self.base_offset, IndexSummary())
+        transactions = OpenTransactions(self.open_transactions)
         for position, header in self.walk(0):
             index.note(header, position, header.size_bytes, self.index_interval_bytes)
+            if header.attributes & CONTROL:
+                marker = read_marker(self.read_batch(position, header), header)
+                if marker and (aborted := transactions.end(marker, header.base_offset)):
+                    index.note_abort(aborted)
+            elif header.attributes & TRANSACTIONAL and header.record_count:
+                transactions.setdefault(header.producer_id, header.base_offset)
             yield position
         index.note_max_timestamp()
         self.index, self.is_checkpointed = index, False

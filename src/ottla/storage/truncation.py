@@ -5,10 +5,12 @@ prefix of the log. An OSError, such as a full disk, comes before the cut and lea
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable
 
 import msgspec
 
+from ottla.protocol.batch import BatchHeader
 from ottla.storage.checkpoint import FORMAT, Checkpoint, write_checkpoint, write_flushed_offset
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DiskFailure
@@ -22,7 +24,10 @@ from ottla.storage.segment import Segment, SegmentSummary, offsets_named
 
 
 async def truncate(log: Log, offset: int) -> None:
-    """Drops the batch that holds `offset` and all after it. Below the log's start, it is `restart_at`."""
+    """Drops the batch that holds `offset` and all after it. Below the log's start, it is `restart_at`.
+
+    The log then ends with the last batch that is left, which a gap may put well before `offset`.
+    """
     async with log.lock:
         if log.is_closed or offset >= log.end_offset:
             return
@@ -39,7 +44,8 @@ async def truncate(log: Log, offset: int) -> None:
         shorter.high_watermark = min(log.high_watermark, end_offset)
         shorter.epochs = LeaderEpochs(start for start in log.epochs.starts if start[1] < end_offset)
         shorter.named_segment = log.named_segment
-        if log.producers.wrote_since(end_offset):
+        shorter.uncommitted_markers.extend(marker for marker in log.uncommitted_markers if marker[0] < end_offset)
+        if log.producers.last_offset >= end_offset:
             await restore_producers(shorter)
         else:
             shorter.producers = log.producers
@@ -99,9 +105,16 @@ async def _shortened(segment: Segment, log: Log, offset: int) -> Segment | None:
     size_bytes, first_dropped = await files.when_ready(lambda: next(segment.walk(segment.locate(offset))))
     summary = segment.summary()
     index = await files.host.workers.run(segment.index.summary_before, first_dropped.base_offset, size_bytes)
-    summary = msgspec.structs.replace(summary, end_offset=first_dropped.base_offset, size_bytes=size_bytes, index=index)
+
+    def walk_unindexed() -> list[tuple[int, BatchHeader]]:
+        batches = segment.walk(size_bytes - index.unindexed_bytes)
+        return list(itertools.takewhile(lambda found: found[0] < size_bytes, batches))
+
+    unindexed = [header for _, header in await files.when_ready(walk_unindexed)]
+    end_offset = unindexed[-1].last_offset + 1 if unindexed else segment.base_offset
+    summary = msgspec.structs.replace(summary, end_offset=end_offset, size_bytes=size_bytes, index=index)
     shortened = Segment(files, log.folder, summary, segment.index_interval_bytes, index_is_trusted=True)
-    for _, header in await files.when_ready(lambda: list(shortened.walk(size_bytes - index.unindexed_bytes))):
+    for header in unindexed:
         shortened.index.note_timestamp(header)
     return shortened
 
@@ -115,6 +128,7 @@ def _become(log: Log, other: Log, dropped: list[Segment]) -> None:
     for segment in dropped:
         segment.close()
     log.segments, log.epochs, log.producers = other.segments, other.epochs, other.producers
+    log.uncommitted_markers, log.checkpointed_start_offset = other.uncommitted_markers, other.checkpointed_start_offset
     log.start_offset, log.high_watermark, log.end_offset = other.start_offset, other.high_watermark, other.end_offset
     log.flushed_offset, log.flush_due_offset, log.named_segment = other.end_offset, 0, other.named_segment
     if log.is_closed:
