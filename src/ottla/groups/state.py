@@ -5,6 +5,7 @@ import msgspec
 from ottla.groups.classic.group import ClassicGroup
 from ottla.groups.config import GroupConfig
 from ottla.groups.effects import Moment
+from ottla.protocol.consumer_group_records import ConsumerGroupKey
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, OffsetCommitKey, OffsetCommitValue
 
@@ -32,6 +33,8 @@ class ShardState(msgspec.Struct):
                 self.offsets.setdefault(key.group, {}).setdefault(key.topic, {})[key.partition] = value
             else:
                 self._delete_offset(key)
+        elif isinstance(key, ConsumerGroupKey):
+            return  # The consumer protocol is not served.
         elif isinstance(value, GroupMetadataValue):
             self._group(key.group).replay(value, now)
         else:
