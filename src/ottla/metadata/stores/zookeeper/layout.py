@@ -14,6 +14,7 @@ HEAD = "/ottla/head"  # Has one child, named for the last revision.
 LOG = "/ottla/log"  # Has a child for each commit since the snapshot.
 SNAPSHOT = "/ottla/snapshot"
 CHUNKS = "/ottla/chunks"
+HEARTBEATS = "/ottla/heartbeats"  # Has a child for each broker that has ever joined.
 MIGRATED = "/ottla/migrated"  # The revision at which the metadata came from SQLite, if it did.
 
 # Kafka's classic nodes.
@@ -46,7 +47,7 @@ async def claim(session: Session) -> None:
                 f"Ottla a path of its own, as in zookeeper.connect={','.join(session.connect.servers)}/ottla-cluster."
             )
         await session.create_chroot()
-        empty = map(Create, (HEAD, f"{HEAD}/0", LOG, SNAPSHOT, CHUNKS, MIGRATED, "/brokers", BROKER_IDS))
+        empty = map(Create, (HEAD, f"{HEAD}/0", LOG, SNAPSHOT, CHUNKS, HEARTBEATS, MIGRATED, "/brokers", BROKER_IDS))
         await session.apply([Create(ROOT, msgspec.json.encode(_Layout(VERSION))), *empty])
         if (root := await session.get(ROOT)) is None:
             raise session.unavailable("something else is writing to that path")

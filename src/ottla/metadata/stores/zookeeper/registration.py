@@ -1,4 +1,4 @@
-"""A broker's ephemeral node under /brokers/ids, by which the others know that it is alive."""
+"""A broker's ephemeral node under /brokers/ids, which makes its id its own for as long as its session lasts."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ _POLL_S = 0.05
 
 async def join(session: Session, member: Member) -> None:
     # ZooKeeper ends a session on the first tick after its timeout, and a timeout is at least two ticks.
-    deadline = time.monotonic() + 1.5 * session.timeout_ms / 1000
+    deadline = time.monotonic() + 1.5 * session.granted_ms / 1000
     creation = _creation(member)
     await session.sync()
     while True:
@@ -38,9 +38,8 @@ async def join(session: Session, member: Member) -> None:
 
 
 async def renew(session: Session, member: Member) -> None:
-    """The sync reaches ZooKeeper's leader, which ends sessions. A follower cut off from it still answers reads."""
+    """Makes the node again if its session has ended. Only a write that follows proves that the session is alive."""
     creation = _creation(member)
-    await session.sync(is_urgent=True)
     node = await session.get(creation.path, is_urgent=True)
     if node is None:
         if await _create(session, creation):

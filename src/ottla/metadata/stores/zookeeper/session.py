@@ -27,18 +27,24 @@ class Session:
 
     def __init__(self, connect: Connect, timeout_ms: int) -> None:
         self.connect = connect
-        self.timeout_ms = timeout_ms  # Once connected, what the server granted.
+        self._wanted_ms = timeout_ms
+        self.granted_ms = timeout_ms  # A server keeps sessions between 2 and 20 ticks, unless it is told otherwise.
         self.session_id = 0
-        self.news = asyncio.Event()  # Set when a watch fires, and on each new connection, which has no watches.
+        self.news = asyncio.Event()  # Set when a watch or an alarm fires, and on a new connection, which has none.
         self._connected = asyncio.Event()
         self._places = asyncio.Semaphore(_MAX_IN_FLIGHT)
         self._client: Client | None = None
+
+    @property
+    def timeout_ms(self) -> int:
+        """How long the broker may go unheard."""
+        return min(self._wanted_ms, self.granted_ms)
 
     async def open(self, wait_ms: int) -> None:
         from ottla.metadata.stores.zookeeper.client import Client
 
         callbacks = (_on_loop(self._on_connected), _on_loop(self._on_disconnected), _on_loop(self.news.set))
-        self._client = Client(self.connect.servers, self.timeout_ms, *callbacks)
+        self._client = Client(self.connect.servers, self._wanted_ms, *callbacks)
         try:
             await asyncio.wait_for(self._connected.wait(), wait_ms / 1000)
         except TimeoutError:
@@ -69,9 +75,9 @@ class Session:
     def unavailable(self, cause: str) -> StoreUnavailable:
         return StoreUnavailable(f"cannot use ZooKeeper at {self.connect}: {cause}.")
 
-    async def sync(self, *, is_urgent: bool = False) -> None:
+    async def sync(self) -> None:
         """The reads that follow see every write that was complete, whichever server answers them."""
-        await self._request(lambda client, done: client.sync(done), is_urgent)
+        await self._request(lambda client, done: client.sync(done))
 
     async def get(self, path: str, *, is_urgent: bool = False) -> Node | None:
         path = self.connect.chroot + path
@@ -131,15 +137,15 @@ class Session:
             raise self.unavailable(failure)
         return answer
 
-    def _on_connected(self, session_id: int, timeout_ms: int) -> None:
+    def _on_connected(self, session_id: int, granted_ms: int) -> None:
         if self._client is None:
             return
         if self.session_id:
             session = "the same session" if session_id == self.session_id else "a new session"
             logger.info("ZooKeeper at %s is back, with %s", self.connect, session)
-        elif timeout_ms != self.timeout_ms:
-            logger.info("ZooKeeper granted a session timeout of %d ms, not %d", timeout_ms, self.timeout_ms)
-        self.session_id, self.timeout_ms = session_id, timeout_ms
+        elif granted_ms < self._wanted_ms:
+            logger.info("ZooKeeper granted a session timeout of %d ms, not %d", granted_ms, self._wanted_ms)
+        self.session_id, self.granted_ms = session_id, granted_ms
         self._connected.set()
         self.news.set()
 

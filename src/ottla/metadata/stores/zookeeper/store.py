@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.store import Entry, Liveness, Member, StoreUnavailable, Tail
-from ottla.metadata.stores.zookeeper import commits, layout, registration
+from ottla.metadata.stores.zookeeper import commits, heartbeats, layout, registration
 from ottla.metadata.stores.zookeeper.connect import parse_connect
 from ottla.metadata.stores.zookeeper.session import Session, together
 from ottla.metadata.stores.zookeeper.view import View
@@ -19,6 +19,7 @@ class ZooKeeperStore:
         self._session = Session(parse_connect(connect), session_timeout_ms)
         self._connection_timeout_ms = connection_timeout_ms
         self._member: Member | None = None
+        self._listener = heartbeats.Listener(self._session, self._session.news.set)
         self._view: View | None = None
         self._newest_image: ClusterImage | None = None
         self._showing = asyncio.Lock()
@@ -46,16 +47,20 @@ class ZooKeeperStore:
 
     async def join(self, member: Member) -> None:
         await registration.join(self._session, member)
+        await heartbeats.send(self._session, member.broker_id)
         self._member, self._view = member, View(self._session, member.broker_id)
 
     async def heartbeat(self) -> None:
         if self._member is None:
             raise self._session.unavailable("this broker has not joined")
         await registration.renew(self._session, self._member)
+        await heartbeats.send(self._session, self._member.broker_id)
 
     async def liveness(self, broker_ids: Sequence[int]) -> dict[int, Liveness]:
         """Never DEAD: a node is gone alike whether its broker stopped or only its session did."""
-        alive = await registration.registered_ids(self._session)
+        asked_s = asyncio.get_running_loop().time()
+        registered = await registration.registered_ids(self._session)
+        alive = await self._listener.alive(sorted(registered.intersection(broker_ids)), asked_s)
         return {broker_id: Liveness.ALIVE if broker_id in alive else Liveness.SILENT for broker_id in broker_ids}
 
     async def show(self, image: ClusterImage) -> None:
@@ -63,6 +68,7 @@ class ZooKeeperStore:
         await self._show_newest()
 
     async def close(self) -> None:
+        self._listener.close()
         tasks, self._tasks = self._tasks, []
         for task in tasks:
             task.cancel()
