@@ -15,7 +15,7 @@ from ottla.cli.cluster.logs import append_bounded
 from ottla.cli.cluster.plan import Wishes, plan_change, plan_start, settings_of
 from ottla.host.disk import SystemDisk
 from ottla.storage.folder import DataFolder, Meta
-from tests.support.cluster import consecutive_ports
+from tests.support.processes import consecutive_ports
 
 
 @pytest.fixture
@@ -89,6 +89,12 @@ def test_the_count_is_remembered_and_may_rise_but_not_fall(folder):
     assert plan_start(folder, Wishes(4, 29092, ())).shape == Shape(4, 29092)
     with pytest.raises(ClusterError, match="holds a cluster of 2 brokers"):
         plan_start(folder, Wishes(1, None, ()))
+
+
+def test_a_record_of_a_newer_format_is_refused(folder):
+    (folder.path / "cluster.json").write_text('{"format": 2, "brokers": 3, "port": 9092}')
+    with pytest.raises(ClusterError, match=r"has format 2.*Upgrade Ottla"):
+        plan_start(folder, Wishes(None, None, ()))
 
 
 def test_the_brokers_folders_keep_the_count_when_its_record_is_gone(folder):

@@ -1,10 +1,8 @@
 """Several `ottla serve` processes over one metadata store, with no supervisor: the caller decides who runs."""
 
 import os
-import random
 import socket
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -12,20 +10,10 @@ from ottla.protocol.api import Api, Request, Response
 from ottla.protocol.apis import CREATE_TOPICS, METADATA
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, Placement
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataResponse, PartitionMetadata
-from tests.support.processes import HOST, BrokerProcess
+from tests.support.processes import HOST, BrokerProcess, consecutive_ports
 from tests.support.waiting import wait_until
 
 DEFAULTS = {"default.replication.factor": 3, "min.insync.replicas": 2, "console.enabled": "false"}
-
-
-def consecutive_ports(count: int) -> int:
-    """The first of a free run. It is below the range of outgoing connections, which could take a port at a restart."""
-    while True:
-        first = random.SystemRandom().randrange(10_000, 32_000)
-        with suppress(OSError), ExitStack() as stack:
-            for port in range(first, first + count):
-                stack.enter_context(socket.create_server((HOST, port)))
-            return first
 
 
 def session_timeout(ms: int) -> dict[str, object]:

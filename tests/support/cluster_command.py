@@ -7,8 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from tests.support.cluster import consecutive_ports
-from tests.support.processes import HOST
+from tests.support.processes import HOST, consecutive_ports
 from tests.support.waiting import wait_until
 
 

@@ -1,12 +1,13 @@
 """Runs a broker as a child process, which can be stopped, killed and started again on the same port."""
 
+import random
 import re
 import socket
 import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,16 @@ def free_ports(count: int) -> list[int]:
     """Distinct ports that are free now, for servers that must know theirs before they start."""
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+
+
+def consecutive_ports(count: int) -> int:
+    """The first of a free run. It is below the range of outgoing connections, which could take a port at a restart."""
+    while True:
+        first = random.SystemRandom().randrange(10_000, 32_000)
+        with suppress(OSError), ExitStack() as stack:
+            for port in range(first, first + count):
+                stack.enter_context(socket.create_server((HOST, port)))
+            return first
 
 
 class ServerProcess(ABC):

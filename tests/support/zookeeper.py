@@ -1,17 +1,21 @@
 """Fetches Apache ZooKeeper with Maven and runs it on the loopback address, alone or as an ensemble of three."""
 
+import json
 import re
 import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+from kazoo.client import KazooClient
+
 from tests.support import kafka
 from tests.support.java import require_java
-from tests.support.processes import HOST, ServerProcess, free_ports
+from tests.support.processes import HOST, ServerProcess, consecutive_ports
 from tests.support.waiting import wait_until
 
 VERSION = "3.9.3"
+USUAL_TICK = {"tickTime": 2000}  # As in the sample configuration. Sessions end on a tick, so most tests use less.
 ARTIFACTS = [
     ("org.apache.zookeeper", "zookeeper", VERSION),
     # The server needs these two, which its POM leaves to whoever packages it.
@@ -31,7 +35,7 @@ class ZooKeeperProcess(ServerProcess):
 
     def __init__(self, folder: Path, settings: Mapping[str, object] | None = None, port: int = 0) -> None:
         require_java()
-        super().__init__(folder, settings, port or free_ports(1)[0])
+        super().__init__(folder, settings, port or consecutive_ports(1))
         self.data_dir.mkdir(exist_ok=True)
 
     @property
@@ -44,7 +48,7 @@ class ZooKeeperProcess(ServerProcess):
             "dataDir": self.data_dir,
             "clientPortAddress": HOST,
             "clientPort": self.port,
-            "tickTime": 100,  # Sessions expire on a tick.
+            "tickTime": 100,
             "minSessionTimeout": 200,
             "maxSessionTimeout": 60_000,
             "initLimit": 100,
@@ -87,7 +91,7 @@ class ZooKeeperEnsemble:
     """Three servers, which can be stopped and started together or one at a time."""
 
     def __init__(self, folder: Path) -> None:
-        ports = free_ports(9)
+        ports = range(first := consecutive_ports(9), first + 9)
         peers = {f"server.{n + 1}": f"{HOST}:{ports[3 + n]}:{ports[6 + n]}" for n in range(3)}
         self.servers = [ZooKeeperProcess(folder / f"server{n + 1}", peers, ports[n]) for n in range(3)]
         for number, server in enumerate(self.servers, 1):
@@ -133,3 +137,45 @@ class ZooKeeperEnsemble:
 
     def __exit__(self, *exception: object) -> None:
         self.kill()
+
+
+class Browser:
+    """Reads and changes the nodes under a `zookeeper.connect`, as a person with ZooKeeper's shell would."""
+
+    def __init__(self, connect: str) -> None:
+        self.connect = connect
+        servers, _, chroot = connect.partition("/")
+        self._chroot = f"/{chroot}"
+        self._client = KazooClient(servers, timeout=60)
+
+    def __enter__(self) -> Self:
+        self._client.start(60)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._client.stop()
+        self._client.close()
+
+    def children(self, path: str) -> list[str]:
+        return sorted(self._client.get_children(self._chroot + path))
+
+    def json(self, path: str) -> object:
+        return json.loads(self._client.get(self._chroot + path)[0])
+
+    def owner(self, path: str) -> int:
+        """The session of an ephemeral node, or 0."""
+        return int(self._client.get(self._chroot + path)[1].ephemeralOwner)
+
+    def tree(self, path: str = "") -> dict[str, bytes]:
+        """The data of a node and of all below it, by path."""
+        found = {path: self._client.get(self._chroot + path)[0]}
+        for name in self.children(path):
+            found |= self.tree(f"{path}/{name}")
+        return found
+
+    def write(self, path: str, data: bytes) -> None:
+        self._client.ensure_path(self._chroot + path)
+        self._client.set(self._chroot + path, data)
+
+    def delete(self, path: str) -> None:
+        self._client.delete(self._chroot + path, recursive=True)

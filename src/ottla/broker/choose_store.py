@@ -26,6 +26,7 @@ def _sqlite_path(settings: Settings, host: Host, folders: DataFolders) -> str:
         return os.path.abspath(settings.metadata_store_path)
     for folder in folders.folders:
         names = host.disk.list_folder(folder.path) if host.disk.is_folder(folder.path) else []
+        sqlite.refuse_if_retired(f"{folder.path}/{sqlite.FILE_NAME}")
         if sqlite.FILE_NAME in names:
             if folder.meta is None and "brokers" in names:
                 raise UnusableFolder(

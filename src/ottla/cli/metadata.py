@@ -36,6 +36,7 @@ def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
 
     from ottla.metadata.stores import migration
     from ottla.metadata.stores.sqlite import FILE_NAME
+    from ottla.metadata.stores.sqlite.retirement import RETIRED_SUFFIX
     from ottla.metadata.stores.zookeeper import parse_connect
 
     path = str(data_dir / FILE_NAME)
@@ -46,9 +47,12 @@ def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
         raise click.ClickException(str(error)) from error
     click.echo(
         f"Moved cluster {image.cluster_id} to ZooKeeper at revision {image.revision}.\n"
-        f"The old store is now {path}{migration.MIGRATED_SUFFIX}.\n\n"
+        f"The old store is now {path}{RETIRED_SUFFIX}.\n\n"
         "Put this in each broker's settings, and start it with `ottla serve FILE`:\n\n"
-        f"  zookeeper.connect={connect}\n\n"
+        f"  zookeeper.connect={connect}\n"
+        f"  min.insync.replicas={image.default_policy.min_insync_replicas}\n\n"
         f"Each keeps its broker.id ({', '.join(map(str, sorted(image.brokers)))}) and its log.dirs, and needs "
-        "listeners that the others can reach."
+        "listeners that the others can reach.\n"
+        "Unlike `ottla cluster up`, `ottla serve` gives new topics one replica unless default.replication.factor "
+        "is set."
     )

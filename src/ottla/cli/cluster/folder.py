@@ -15,6 +15,7 @@ from ottla.storage.files import replace_file
 from ottla.storage.folder import META_FILE, DataFolder
 
 HOST = "127.0.0.1"
+FORMAT = 1
 
 
 class ClusterError(OttlaError):
@@ -24,6 +25,7 @@ class ClusterError(OttlaError):
 class Shape(msgspec.Struct, frozen=True):
     brokers: Annotated[int, msgspec.Meta(ge=1)]
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
+    format: int = FORMAT
 
 
 class Place(NamedTuple):
@@ -58,13 +60,16 @@ class ClusterFolder:
     def read_shape(self) -> Shape | None:
         path = self.path / SHAPE_FILE
         try:
-            return msgspec.json.decode(path.read_bytes(), type=Shape)
+            shape = msgspec.json.decode(path.read_bytes(), type=Shape)
         except FileNotFoundError:
             return None
         except msgspec.DecodeError as error:
             raise ClusterError(
                 f"{path} is damaged ({error}). Delete it, and give --brokers and --port again."
             ) from None
+        if shape.format > FORMAT:
+            raise ClusterError(f"{path} has format {shape.format}, and this Ottla reads up to {FORMAT}. Upgrade Ottla.")
+        return shape
 
     def save_shape(self, shape: Shape) -> None:
         replace_file(SystemDisk(), str(self.path / SHAPE_FILE), msgspec.json.encode(shape) + b"\n")

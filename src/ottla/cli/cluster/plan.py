@@ -6,6 +6,7 @@ import msgspec
 
 from ottla.broker.settings import Settings, load_settings
 from ottla.cli.cluster.folder import ClusterError, ClusterFolder, Place, Shape
+from ottla.metadata.stores.sqlite import refuse_if_retired
 
 DEFAULT_SHAPE = Shape(brokers=3, port=9092)
 OTTLA = (sys.executable, "-P", "-m", "ottla")  # -P: modules in the working folder must not shadow ours.
@@ -37,6 +38,7 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def plan_start(folder: ClusterFolder, wishes: Wishes) -> Plan:
+    refuse_if_retired(str(folder.store_path))
     last = folder.read_shape()
     least = max(folder.brokers_with_data(), last.brokers if last else 0)
     brokers = wishes.brokers or max(least, (last or DEFAULT_SHAPE).brokers)

@@ -15,12 +15,12 @@ from ottla.metadata.store import Entry, Tail
 from ottla.metadata.stores.sqlite.database import Database
 from ottla.metadata.stores.sqlite.locks import lock_folder, write_lock
 from ottla.metadata.stores.sqlite.presence import running_brokers
+from ottla.metadata.stores.sqlite.retirement import RETIRED_SUFFIX
 from ottla.metadata.stores.zookeeper import commits, layout
 from ottla.metadata.stores.zookeeper.connect import Connect
 from ottla.metadata.stores.zookeeper.registration import registered_ids
 from ottla.metadata.stores.zookeeper.session import Session
 
-MIGRATED_SUFFIX = ".migrated"
 _SESSION_TIMEOUT_MS = 18_000
 
 
@@ -30,7 +30,7 @@ class MigrationRefused(OttlaError):
 
 async def migrate(path: str, connect: Connect, connection_timeout_ms: int) -> ClusterImage:
     """Returns what was moved. It blocks on the file, so it needs a loop of its own."""
-    retired = path + MIGRATED_SUFFIX
+    retired = path + RETIRED_SUFFIX
     if not os.path.exists(path) and not os.path.exists(retired):
         raise MigrationRefused(f"there is no {path}. Pass the folder that holds that file as --data-dir.")
     if os.path.exists(path) and os.path.exists(retired):

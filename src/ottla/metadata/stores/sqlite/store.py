@@ -14,6 +14,7 @@ from ottla.metadata.store import Entry, Liveness, Member, StoreUnavailable, Tail
 from ottla.metadata.stores.sqlite.database import Database
 from ottla.metadata.stores.sqlite.locks import lock_folder, write_lock
 from ottla.metadata.stores.sqlite.presence import Presence, liveness_of
+from ottla.metadata.stores.sqlite.retirement import refuse_if_retired
 from ottla.metadata.stores.sqlite.watcher import Watcher
 from ottla.storage.errors import DiskFailure
 
@@ -34,6 +35,7 @@ class SqliteStore:
         loop = asyncio.get_running_loop()
 
         def connect() -> None:
+            refuse_if_retired(self._path)
             os.makedirs(lock_folder(self._path), exist_ok=True)
             self._database = Database(self._path)
 
@@ -62,7 +64,7 @@ class SqliteStore:
             return
         with self._failures_explained():
             async with write_lock(self._path):
-                os.stat(self._path)  # A migration may have held the lock, and taken the file away.
+                refuse_if_retired(self._path)  # A migration may have held the lock.
                 self._presence = Presence(self._path, member.broker_id, self.session_timeout_ms)
         self._watcher.own_id = member.broker_id
 
