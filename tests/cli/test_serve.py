@@ -118,3 +118,21 @@ def test_a_folder_of_kafkas_is_left_untouched(tmp_path):
 def test_a_mistake_is_explained_in_one_line(tmp_path, arguments, words):
     (tmp_path / "bad.properties").write_text("num.partitions=many\n")
     assert words in refusal(tmp_path, "--port", 0, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        (
+            "zookeeper.connection.timeout.ms=100",
+            r"cannot reach ZooKeeper at .*zkServer.sh start.*drop zookeeper.connect",
+        ),
+        ("listeners=PLAINTEXT://0.0.0.0:0", "other machines need an address.*advertised.listeners="),
+        ("metadata.store.path=other.db", "keeps its metadata in one place"),
+        ("zookeeper.connect=127.0.0.1:none", "is not a ZooKeeper address"),
+    ],
+)
+def test_a_mistake_with_zookeeper_is_explained_in_one_line(tmp_path, setting, words):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        connect = f"zookeeper.connect=127.0.0.1:{silent.getsockname()[1]}/ottla"
+        assert re.search(words, refusal(tmp_path, "--port", 0, "--override", connect, "--override", setting))
