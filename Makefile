@@ -9,7 +9,7 @@ PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 DECLARATIONS := $(shell find src -name '*.pxd')
 BUILD_INPUTS := pyproject.toml setup.py $(DECLARATIONS) $(DECLARATIONS:.pxd=.py)
 
-.PHONY: help run test test-slow test-full test-plain lint format bench chaos clean
+.PHONY: help run test test-slow test-full test-plain lint format bench chaos simulate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -50,6 +50,9 @@ bench: $(VENV)/.installed-dev ## Measure Ottla beside Apache Kafka (needs Java 1
 
 chaos: $(VENV)/.installed-dev ## Fault a real cluster for ten minutes, and check what it kept (needs Java 17 and Maven)
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: $(VENV)/.installed-dev ## Fault simulated clusters: 200 seeds, or as in ARGS="--seed 7 --trace"
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 clean: ## Remove the environments and all that was built
 	rm -rf $(VENV) $(PLAIN_VENV) build dist src/*.egg-info

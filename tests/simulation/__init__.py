@@ -1,1 +1,4 @@
-"""Stand-ins for the parts of a Host, which replay exactly from a seed."""
+"""The deterministic simulator: real brokers and clients on a Host that replays exactly from a seed.
+
+docs/simulator.md says how to run it and how to add to it.
+"""

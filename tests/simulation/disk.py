@@ -6,6 +6,7 @@ persist in turn, and no write to a file outlives an earlier truncation of it tha
 
 import errno
 import os
+from collections.abc import Callable
 from random import Random
 
 
@@ -170,6 +171,7 @@ class MemoryDisk:
         self.capacity_bytes: int | None = None  # When files hold this much, none can grow and none can be made.
         self.cold_chance = 0.0  # That a read is not in the page cache.
         self.is_crashed = False
+        self.on_crash: Callable[[], None] = lambda: None
         self.operations = 0  # Calls that change or flush something.
         self.bytes_read = 0
         self._root = _Folder()
@@ -182,6 +184,7 @@ class MemoryDisk:
             self.is_crashed = True
             if power_loss:
                 self._root.lose_power(self.random, self.random.choice((1, 0.5, 0.2, 0.05)))
+            self.on_crash()
 
     def crash_at(self, operation: int, power_loss: bool) -> None:
         """Crashes in place of the Nth operation from now, counting from 1."""

@@ -1,0 +1,34 @@
+"""Bugs that the workloads must notice by themselves, with no check looking inside the brokers."""
+
+from unittest import mock
+
+from ottla.groups.journal import Journal
+from ottla.replication.leadership import Leadership
+from ottla.replication.partition import Partition
+from ottla.storage.producers import Producers
+from tests.simulation.parts import Break
+
+
+def _break(owner, name, replacement, caught_as, faults, workloads=("Records",)):
+    return Break(
+        lambda: mock.patch.object(owner, name, replacement),
+        caught_as,
+        faults,
+        workloads,
+        checks=(),
+        brokers=3,
+        settings={"default_replication_factor": 3, "offsets_topic_replication_factor": 3, "log_retention_bytes": -1},
+    )
+
+
+early_acknowledgement = _break(Partition, "is_acknowledged", lambda *_: True, ("lost",), ("isolate",))
+
+no_idempotence = _break(
+    Producers, "find_duplicate", lambda *_: None, ("duplicated", "reordered"), ("partition", "reset")
+)
+
+early_offset_commit = _break(
+    Journal, "is_committed", True, ("commit lost",), ("usurp", "elect"), ("Offsets", "Records")
+)
+
+no_way_back_into_the_isr = _break(Leadership, "propose_joiners", lambda *_: None, ("no recovery",), ("kill",))

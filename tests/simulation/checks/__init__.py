@@ -1,0 +1,1 @@
+"""Each subclass of Check in a file of this folder is part of the simulation."""

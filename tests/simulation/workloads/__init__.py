@@ -1,0 +1,1 @@
+"""Each subclass of Workload in a file of this folder is part of the simulation."""
