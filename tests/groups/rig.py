@@ -11,7 +11,7 @@ from ottla.host.clock import Clock
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage, PartitionState, TopicImage
 from ottla.metadata.names import OFFSETS_TOPIC
-from ottla.protocol.batch import build_batch, read_header
+from ottla.protocol.batch import build_batch, place, read_header
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, OfferedProtocol
@@ -74,7 +74,7 @@ class MemoryPartition:
     def check_leader(self):
         assert self.is_leader
 
-    def append_records(self, records):
+    def append_records(self, records, producer=None):
         if self.error:
             raise Refusal(self.error, "the test says so")
         self.batches.append(records)
@@ -97,8 +97,11 @@ class MemoryPartition:
     async def scan(self, start_offset, end_offset):
         if self.error:
             raise Refusal(self.error, "the test says so")
+        offset = 0
         for batch in map(build_batch, self.batches):
-            yield read_header(batch), batch
+            place(batch, header := read_header(batch), offset, self.leader_epoch)
+            offset = header.last_offset + 1
+            yield header, batch
 
 
 class Rig:

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ottla.groups.shard import LOAD_RETRY_MS
 from ottla.protocol.batch import Record
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.offsets_topic import GroupMetadataKey, OffsetCommitKey
+from ottla.replication.journal import LOAD_RETRY_MS
 from tests.groups.rig import errors_of, offsets_of, topic_of, with_rig
 from tests.groups.transcript import SESSION_MS
 

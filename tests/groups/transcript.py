@@ -102,7 +102,7 @@ class Transcript:
         client = self.client(name)
         request = OffsetCommitRequest("g", client.generation, client.member_id, client.instance_id)
         try:
-            membership.admit_commit(self.group, self.now, request)
+            membership.admit_commit(self.group, self.now, request, is_transactional=False)
         except Refusal as refusal:
             return refusal.code.name
         return "NONE"

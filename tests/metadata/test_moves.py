@@ -128,7 +128,7 @@ def test_offsets_topic_gains_replicas_and_spreads_its_leaders_as_brokers_join():
     topic_id = rig.commit(topics.create_topic, topics.TopicPlan(OFFSETS_TOPIC, 12, 1), Random(0)).topic_id
     for broker_id, factor in ((2, 2), (3, 3), (4, 3)):
         rig.start(broker_id)
-        rig.commit(moves.spread_internal_topics, 3)
+        rig.commit(moves.spread_internal_topics, {OFFSETS_TOPIC: 3})
         for number, state in enumerate(rig.image.topics[OFFSETS_TOPIC].partitions):
             joiners = {b: rig.epoch(b) for b in state.replicas if b not in state.isr}
             proposal = IsrProposal(state.leader_epoch, state.partition_epoch, state.replicas, joiners)

@@ -57,7 +57,7 @@ WRONG = {
     "offsets beyond the count": (altered(GOOD, last_offset_delta=9), 87),
     "record out of place": (with_raw_body(build_records([(1, 0, None, b"v", [])])), 87),
     "control": (altered(GOOD, attributes=CONTROL), 87),
-    "transactional": (altered(GOOD, attributes=TRANSACTIONAL), 48),
+    "transactional without a producer": (altered(GOOD, attributes=TRANSACTIONAL), 87),
     "producer without sequence": (altered(GOOD, producer_id=1, producer_epoch=0), 87),
     "unknown codec": (altered(GOOD, attributes=5), 87),
     **{f"not {codec.name}": (altered(GOOD, attributes=codec), 87) for codec in CODECS},

@@ -42,7 +42,7 @@ class Broker:
         self._context = Context(host, self._tasks, settings.broker_id, replication_config(settings))
         self._replicas = Replicas(self._context, self._folders, functools.partial(partition_config, settings))
         self._groups = GroupCoordinator(host, self._tasks, group_config(settings))
-        self._view = ClusterView(self._store, self._replicas, self._groups)
+        self._view = ClusterView(self._store, self._replicas)
         self._membership = Membership(self._context, self._store, self._view, default_policy(settings))
         self._controller = Controller(self._context, settings, self._store, self._view, self._membership)
         self.services = Services(settings, self._view, self._replicas, self._groups)
@@ -69,7 +69,7 @@ class Broker:
             self._membership.enter(draft)
             return take_producer_ids(draft)  # Now, so that new producers can start while the store is away.
 
-        self.services.producer_ids = iter(await self._view.commit(enter))
+        self.services.transactions.producer_ids.give(await self._view.commit(enter))
         self._start_rounds()
 
     async def _register(self) -> None:
@@ -104,6 +104,7 @@ class Broker:
             self._membership.keep_following(),
             self._controller.keep_watch(),
             self._controller.keep_showing(),
+            self.services.transactions.keep_expiring_ids(),
             upkeep.keep_reviewing_isrs(replicas),
             upkeep.keep_checkpointing(clock, replicas, settings.log_flush_offset_checkpoint_interval_ms),
             upkeep.keep_expiring(
@@ -118,8 +119,7 @@ class Broker:
     async def _stop(self) -> None:
         if self._settings.controlled_shutdown_enable and self._tasks.failure is None:
             await self._unless_failing(self._membership.leave())
-        self.listeners.close()
-        self._groups.close()
+        self._stop_serving()
         await self._tasks.close()
         if self._tasks.failure is not None:  # Nothing more is written: a checkpoint would vouch for what is in doubt.
             raise self._tasks.failure
@@ -129,6 +129,11 @@ class Broker:
         with contextlib.suppress(OSError):  # The next start is then taken for one after a crash, which is safe.
             clean_epoch = self._context.broker_epoch if is_whole else None
             await self._host.workers.run(self._folders.record_revision, self._view.image.revision, clean_epoch)
+
+    def _stop_serving(self) -> None:
+        self.listeners.close()
+        for coordinator in self._view.coordinators.values():
+            coordinator.close()
 
     async def _unless_failing(self, work: Awaitable[T]) -> None:
         """Awaits what depends on the broker's tasks, and so would wait for ever if one of them failed."""
@@ -145,8 +150,7 @@ class Broker:
             raise self._tasks.failure
 
     async def _release(self) -> None:
-        self.listeners.close()
-        self._groups.close()
+        self._stop_serving()
         self._replicas.close()
         try:
             await self._tasks.close()

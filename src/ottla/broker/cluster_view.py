@@ -2,19 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Protocol, TypeVar
 
-from ottla.groups.coordinator import GroupCoordinator
 from ottla.metadata.brokers import check_author
 from ottla.metadata.changes import Draft
 from ottla.metadata.image import NO_BROKER, ClusterImage
 from ottla.metadata.log import MetadataLog
-from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.metadata.store import Store, StoreUnavailable
 from ottla.net.channel import ChannelClosed
 from ottla.protocol.apis import DESCRIBE_CLUSTER
 from ottla.protocol.messages.describe_cluster import DescribeClusterRequest
+from ottla.replication.partition import Partition
 from ottla.replication.peers import connect_to_peer
 from ottla.replication.replicas import Replicas
 
@@ -25,11 +24,17 @@ _RETRY_INTERVAL_MS = 1000
 _NEWS_TIMEOUT_MS = 2000
 
 
+class Coordinator(Protocol):
+    def follow(self, image: ClusterImage, led: Mapping[int, Partition]) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class ClusterView:
-    def __init__(self, store: Store, replicas: Replicas, groups: GroupCoordinator) -> None:
+    def __init__(self, store: Store, replicas: Replicas) -> None:
         self._context = replicas.context
         self._replicas = replicas
-        self._groups = groups
+        self.coordinators: dict[str, Coordinator] = {}  # By the topic that each is replayed from.
         self.log = MetadataLog(self._context.host, store, self._on_new_image)
         # The image that the replicas reflect. Clients are told of nothing newer, so what they hear of is ready.
         self.image = ClusterImage()
@@ -51,7 +56,8 @@ class ClusterView:
             throttle.bytes_per_second = None if rate is None else int(rate)
         await self._replicas.apply(image)
         self.image = image
-        self._groups.follow(image, self._replicas.led(OFFSETS_TOPIC))
+        for topic, coordinator in self.coordinators.items():
+            coordinator.follow(image, self._replicas.led(topic))
         async with self._applied:
             self._applied.notify_all()
 

@@ -63,4 +63,5 @@ def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -
         image.policy(topic),
         frozenset(settings.leader_replication_throttled_replicas),
         frozenset(settings.follower_replication_throttled_replicas),
+        allows_deletion=deletes or not settings.cleanup_policy,
     )

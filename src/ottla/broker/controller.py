@@ -10,6 +10,7 @@ import logging
 from collections.abc import Callable
 
 from ottla.broker.cluster_view import ClusterView
+from ottla.broker.internal_topics import internal_plans
 from ottla.broker.membership import Membership
 from ottla.broker.settings import Settings
 from ottla.metadata.brokers import become_controller, fence_broker
@@ -53,8 +54,8 @@ class Controller:
             if gone:
                 await self._as_controller(image, lambda draft: _fence(draft, gone))
             elif image.revision != self._spread_revision:
-                replication_factor = self._settings.offsets_topic_replication_factor
-                await self._as_controller(image, lambda draft: spread_internal_topics(draft, replication_factor))
+                factors = {name: plan.replication_factor for name, plan in internal_plans(self._settings).items()}
+                await self._as_controller(image, lambda draft: spread_internal_topics(draft, factors))
                 self._spread_revision = image.revision
         elif image.controller_id == NO_BROKER or any(broker.broker_id == image.controller_id for broker in gone):
             await self._view.log.commit(lambda draft: self._take_over(draft, image, gone))

@@ -6,16 +6,22 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ottla.broker.handlers import (
+    add_offsets_to_txn,
+    add_partitions_to_txn,
     alter_partition_reassignments,
     api_versions,
     create_partitions,
     create_topics,
     delete_groups,
+    delete_records,
     delete_topics,
     describe_cluster,
     describe_configs,
     describe_groups,
+    describe_producers,
+    describe_transactions,
     elect_leaders,
+    end_txn,
     fetch,
     find_coordinator,
     heartbeat,
@@ -26,12 +32,15 @@ from ottla.broker.handlers import (
     list_groups,
     list_offsets,
     list_partition_reassignments,
+    list_transactions,
     metadata,
     offset_commit,
     offset_fetch,
     offset_for_leader_epoch,
     produce,
     sync_group,
+    txn_offset_commit,
+    write_txn_markers,
 )
 from ottla.broker.services import Call, Services
 from ottla.protocol import apis
@@ -64,8 +73,14 @@ _TABLE = (
     Route(apis.API_VERSIONS, functools.partial(api_versions.handle, served=_served)),
     Route(apis.CREATE_TOPICS, create_topics.handle),
     Route(apis.DELETE_TOPICS, delete_topics.handle),
+    Route(apis.DELETE_RECORDS, delete_records.handle),
     Route(apis.INIT_PRODUCER_ID, init_producer_id.handle),
     Route(apis.OFFSET_FOR_LEADER_EPOCH, offset_for_leader_epoch.handle),
+    Route(apis.ADD_PARTITIONS_TO_TXN, add_partitions_to_txn.handle),
+    Route(apis.ADD_OFFSETS_TO_TXN, add_offsets_to_txn.handle),
+    Route(apis.END_TXN, end_txn.handle),
+    Route(apis.WRITE_TXN_MARKERS, write_txn_markers.handle),
+    Route(apis.TXN_OFFSET_COMMIT, txn_offset_commit.handle),
     Route(apis.DESCRIBE_CONFIGS, describe_configs.handle),
     Route(apis.CREATE_PARTITIONS, create_partitions.handle),
     Route(apis.DELETE_GROUPS, delete_groups.handle),
@@ -74,5 +89,8 @@ _TABLE = (
     Route(apis.ALTER_PARTITION_REASSIGNMENTS, alter_partition_reassignments.handle),
     Route(apis.LIST_PARTITION_REASSIGNMENTS, list_partition_reassignments.handle),
     Route(apis.DESCRIBE_CLUSTER, describe_cluster.handle),
+    Route(apis.DESCRIBE_PRODUCERS, describe_producers.handle),
+    Route(apis.DESCRIBE_TRANSACTIONS, describe_transactions.handle),
+    Route(apis.LIST_TRANSACTIONS, list_transactions.handle),
 )
 ROUTES: Mapping[int, Route] = MappingProxyType({route.api.key: route for route in _TABLE})

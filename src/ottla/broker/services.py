@@ -1,24 +1,29 @@
 """What a handler is given: the broker's parts, and the facts of one call."""
 
-import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
+from ottla.broker.internal_topics import internal_plans
 from ottla.broker.settings import Settings
 from ottla.groups.coordinator import GroupCoordinator
 from ottla.metadata.brokers import Superseded, take_producer_ids
 from ottla.metadata.changes import Draft
-from ottla.metadata.image import ClusterImage, Endpoint
+from ottla.metadata.image import ClusterImage, Endpoint, TopicImage
 from ottla.metadata.log import CommitInDoubt
-from ottla.metadata.names import OFFSETS_TOPIC
+from ottla.metadata.names import INTERNAL_TOPICS, OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.topics import TopicPlan, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import Marker
+from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.replication.sessions import Sessions
+from ottla.transactions.config import TransactionConfig
+from ottla.transactions.coordinator import TransactionCoordinator
+from ottla.transactions.producer_ids import ProducerIds
 
 T = TypeVar("T")
 
@@ -44,8 +49,11 @@ class Services:
         self.replicas = replicas
         self.groups = groups
         self.fetch_sessions = Sessions(replicas.context)
-        self.producer_ids: Iterator[int] = iter(())
-        self._taking_producer_ids = asyncio.Lock()
+        producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
+        self.transactions = TransactionCoordinator(
+            replicas, _transaction_config(settings), producer_ids, self._append_marker, view.refresh
+        )
+        view.coordinators.update({OFFSETS_TOPIC: groups, TRANSACTIONS_TOPIC: self.transactions})
 
     @property
     def image(self) -> ClusterImage:
@@ -77,30 +85,26 @@ class Services:
 
     def default_plan(self, name: str) -> TopicPlan:
         """How a topic is created on first use."""
-        settings = self.settings
-        if name != OFFSETS_TOPIC:
-            return TopicPlan(name, settings.num_partitions, settings.default_replication_factor)
-        overrides = {
-            "cleanup.policy": "compact",
-            "compression.type": "producer",
-            "segment.bytes": str(settings.offsets_topic_segment_bytes),
-        }
-        replication_factor = min(settings.offsets_topic_replication_factor, len(self.image.active_brokers) or 1)
-        return TopicPlan(name, settings.offsets_topic_num_partitions, replication_factor, overrides)
+        if name not in INTERNAL_TOPICS:
+            return TopicPlan(name, self.settings.num_partitions, self.settings.default_replication_factor)
+        plan = internal_plans(self.settings)[name]
+        replication_factor = min(plan.replication_factor, len(self.image.active_brokers) or 1)
+        return TopicPlan(name, plan.partition_count, replication_factor, plan.overrides)
 
-    async def ensure_offsets_topic(self) -> None:
-        def decide(draft: Draft) -> None:
-            if OFFSETS_TOPIC not in draft.image.topics:
-                create_topic(draft, self.default_plan(OFFSETS_TOPIC), self.host.random)
+    async def ensure_internal_topic(self, name: str) -> TopicImage:
+        def decide(draft: Draft) -> TopicImage:
+            if name not in draft.image.topics:
+                create_topic(draft, self.default_plan(name), self.host.random)
+            return draft.image.topics[name]
 
-        if OFFSETS_TOPIC not in self.image.topics:
-            await self.commit(decide)
+        return self.image.topics.get(name) or await self.commit(decide)
 
-    async def new_producer_id(self) -> int:
-        async with self._taking_producer_ids:
-            while (producer_id := next(self.producer_ids, None)) is None:
-                self.producer_ids = iter(await self._commit(take_producer_ids))
-            return producer_id
+    def _append_marker(self, partition: Partition, marker: Marker) -> int:
+        if partition.topic == OFFSETS_TOPIC:
+            return self.groups.append_marker(partition, marker)
+        if partition.topic == TRANSACTIONS_TOPIC:  # It is in no transaction, so there is nothing to end.
+            return partition.log.start_offset
+        return partition.append_marker(marker)
 
     def endpoint(self, call: Call, broker_id: int) -> Endpoint | None:
         """Where this client can reach a broker."""
@@ -111,3 +115,11 @@ class Services:
     def is_listed(self, broker_id: int) -> bool:
         """Whether clients are told of a broker. A broker that is answering is, since it must name a controller."""
         return self.image.is_active(broker_id) or broker_id == self.controller_id
+
+
+def _transaction_config(settings: Settings) -> TransactionConfig:
+    return TransactionConfig(
+        max_timeout_ms=settings.transaction_max_timeout_ms,
+        id_expiration_ms=settings.transactional_id_expiration_ms,
+        expiry_interval_ms=settings.transaction_remove_expired_transaction_cleanup_interval_ms,
+    )

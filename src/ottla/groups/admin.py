@@ -42,6 +42,7 @@ def delete(state: ShardState, group_id: str) -> Effects:
     effects = Effects()
     for topic, offsets in state.offsets.get(group_id, {}).items():
         effects.records += [(OffsetCommitKey(group_id, topic, index), None) for index in offsets]
+    effects.records += [(OffsetCommitKey(group_id, *place), None) for place in state.pending.places(group_id)]
     # Last, so that a deletion that is cut short leaves a group that can be deleted again.
     effects.records.append((GroupMetadataKey(group_id), None))
     return effects

@@ -18,6 +18,7 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import NOBODY, Identity, Marker
 from ottla.protocol.messages.delete_groups import DeletedGroup
 from ottla.protocol.messages.describe_groups import DescribedGroup
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
@@ -36,7 +37,7 @@ T = TypeVar("T")
 
 
 class GroupCoordinator:
-    """No method raises Refusal: each answers with the error code in its result."""
+    """A method that serves a request does not raise Refusal: it answers with the error code in its result."""
 
     _image: ClusterImage  # There is no shard before the first image.
 
@@ -99,18 +100,31 @@ class GroupCoordinator:
         )
 
     def commit_offsets(
-        self, image: ClusterImage, request: OffsetCommitRequest, by_id: bool
+        self, image: ClusterImage, request: OffsetCommitRequest, by_id: bool, producer: Identity = NOBODY
     ) -> Answer[OffsetCommitResponse]:
         return self._write(
             request.group_id,
-            lambda state, now: offsets.commit(state, now, image, request, by_id),
+            lambda state, now: offsets.commit(state, now, image, request, by_id, producer),
             lambda error: offsets.failed_commit(image, request, by_id, error),
         )
 
-    def fetch_offsets(self, image: ClusterImage, wanted: WantedGroup, by_id: bool) -> Answer[GroupOffsets]:
+    def partition_of(self, group_id: str) -> Partition:
+        """Where a commit of the group would be written. Raises Refusal unless that can be done here."""
+        return self._shard(group_id).partition
+
+    def append_marker(self, partition: Partition, marker: Marker) -> int:
+        """Ends a transaction's offsets in one partition. Returns the offset after the marker, or raises Refusal."""
+        shard = self._shards.get(partition.index)
+        if shard is None or shard.partition is not partition or shard.status:
+            raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, f"{partition} is not loaded")
+        return shard.append_marker(marker)
+
+    def fetch_offsets(
+        self, image: ClusterImage, wanted: WantedGroup, by_id: bool, require_stable: bool = False
+    ) -> Answer[GroupOffsets]:
         return self._read(
             wanted.group_id,
-            lambda state: offsets.fetch(state, image, wanted, by_id),
+            lambda state: offsets.fetch(state, image, wanted, by_id, require_stable),
             lambda error: GroupOffsets(wanted.group_id, error_code=error),
         )
 
@@ -152,11 +166,9 @@ class GroupCoordinator:
         if (needs_name and not group_id) or not is_storable(group_id):
             raise Refusal(ErrorCode.INVALID_GROUP_ID, "the group id is empty or too long")
         shard = self._shards.get(partition_for(group_id, self._shard_count)) if self._shards else None
-        if shard is None or not shard.is_current:
+        if shard is None:
             raise Refusal(ErrorCode.NOT_COORDINATOR, "this broker does not lead the group's partition")
-        if shard.status:
-            raise Refusal(shard.status, "the group's partition is not loaded")
-        shard.check_leader()
+        shard.check_ready()
         return shard
 
     def _read(self, group_id: str, rule: Callable[[ShardState], T], failed: Callable[[ErrorCode], T]) -> Answer[T]:

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from ottla.protocol.markers import NOBODY, Identity
 from ottla.protocol.messages.join_group import JoinGroupResponse
 from ottla.protocol.messages.sync_group import SyncGroupResponse
 from ottla.protocol.offsets_topic import GroupRecord
@@ -23,3 +24,4 @@ class Effects(msgspec.Struct, gc=False):
 
     records: list[GroupRecord] = []
     replies: list[Reply] = []
+    producer: Identity = NOBODY  # Whose transaction the records are part of.

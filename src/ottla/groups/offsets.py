@@ -5,6 +5,7 @@ from ottla.groups.effects import Effects, Moment
 from ottla.groups.state import ShardState
 from ottla.metadata.image import ClusterImage, TopicImage
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import NOBODY, Identity
 from ottla.protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitResponse,
@@ -17,17 +18,22 @@ from ottla.protocol.schema import NO_UUID
 
 
 def commit(
-    state: ShardState, now: Moment, image: ClusterImage, request: OffsetCommitRequest, by_id: bool
+    state: ShardState,
+    now: Moment,
+    image: ClusterImage,
+    request: OffsetCommitRequest,
+    by_id: bool,
+    producer: Identity = NOBODY,
 ) -> tuple[OffsetCommitResponse, Effects]:
-    """`by_id` says whether the request names topics by their ids."""
+    """`by_id` says whether the request names topics by their ids. With a producer, it is part of a transaction."""
     group_id = request.group_id
     group = state.groups.get(group_id)
     if group is not None:
-        admit_commit(group, now, request)
+        admit_commit(group, now, request, is_transactional=producer != NOBODY)
     elif request.generation_id_or_member_epoch >= 0:
         raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND, "there is no such group")
 
-    results, effects = [], Effects()
+    results, effects = [], Effects(producer=producer)
     for given in request.topics:
         topic = image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
         partitions = []
@@ -69,7 +75,24 @@ def _not_found(topic: TopicImage | None, by_id: bool) -> ErrorCode:
     return ErrorCode.UNKNOWN_TOPIC_ID if topic is None and by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
 
 
-def fetch(state: ShardState, image: ClusterImage, wanted: WantedGroup, by_id: bool) -> GroupOffsets:
+def fetch(
+    state: ShardState, image: ClusterImage, wanted: WantedGroup, by_id: bool, require_stable: bool = False
+) -> GroupOffsets:
+    """With `require_stable`, an offset that an open transaction may yet change is withheld (KIP-447)."""
+    found = _committed(state, image, wanted, by_id)
+    if require_stable and state.pending.places(wanted.group_id):
+        for topic in found.topics:
+            name = named.name if by_id and (named := image.topics_by_id.get(topic.topic_id)) else topic.name
+            topic.partitions = [
+                PartitionOffset(one.partition_index, error_code=ErrorCode.UNSTABLE_OFFSET_COMMIT)
+                if state.pending.has(wanted.group_id, (name, one.partition_index))
+                else one
+                for one in topic.partitions
+            ]
+    return found
+
+
+def _committed(state: ShardState, image: ClusterImage, wanted: WantedGroup, by_id: bool) -> GroupOffsets:
     stored = state.offsets.get(wanted.group_id, {})
     if wanted.topics is None:
         every = (_all_of(image.topics[name], offsets) for name, offsets in stored.items() if name in image.topics)

@@ -10,27 +10,25 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from ottla.errors import OttlaError
 from ottla.groups.answers import Answer
 from ottla.groups.classic import upkeep
 from ottla.groups.classic.group import NEVER
 from ottla.groups.config import GroupConfig
 from ottla.groups.effects import Effects, Moment, Reply
-from ottla.groups.journal import Journal, outcome
 from ottla.groups.offsets import drop_deleted_topics
 from ottla.groups.state import ShardState
 from ottla.host.clock import Clock, Pacer, Timer
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, decode_record
+from ottla.protocol.markers import Identity, Marker
+from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, decode_record, encode_record
+from ottla.replication.journal import Entry, Journal, outcome
 from ottla.replication.partition import Partition
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-LOAD_RETRY_MS = 5000
 
 
 class Shard:
@@ -45,21 +43,20 @@ class Shard:
         self._timers: dict[str, tuple[float, Timer]] = {}
         self._chore: asyncio.Task[None] | None = None  # The load, or a sweep of deleted topics' offsets.
         self.state = ShardState(config)
-        self.status = ErrorCode.NONE  # What a request is refused with, if anything.
-        if not self._journal.is_empty:
-            self.status = ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+        if self.status:
             self._chore = tasks.spawn(self._load())
 
     @property
     def is_current(self) -> bool:
         return self._journal.is_current
 
-    def check_leader(self) -> None:
-        """A broker that may have been replaced as leader must not confirm sessions or show offsets."""
-        try:
-            self.partition.check_leader()
-        except Refusal as refusal:
-            raise Refusal(ErrorCode.NOT_COORDINATOR, str(refusal)) from refusal
+    @property
+    def status(self) -> ErrorCode:
+        """What a request is refused with, if anything."""
+        return self._journal.status
+
+    def check_ready(self) -> None:
+        self._journal.check_ready()
 
     def follow(self, image: ClusterImage, has_lost_topics: bool) -> None:
         self._image = image
@@ -68,7 +65,7 @@ class Shard:
             self._chore = self._tasks.spawn(self._sweep())
 
     def close(self) -> None:
-        self.status = ErrorCode.NOT_COORDINATOR
+        self._journal.status = ErrorCode.NOT_COORDINATOR
         self._cancel_chore()
         for _, timer in self._timers.values():
             timer.cancel()
@@ -83,7 +80,7 @@ class Shard:
         error = ErrorCode.NONE
         try:
             if effects.records:
-                self._write(effects.records, now)
+                self._write(effects.records, now, effects.producer)
         except Refusal as refusal:
             error = refusal.code
             _send(effects.replies, error)
@@ -95,6 +92,11 @@ class Shard:
                 self._send_once_committed(effects.replies)
         self._set_timer(group_id, now)
         return error
+
+    def append_marker(self, marker: Marker) -> int:
+        end_offset = self._journal.append_marker(marker)
+        self.state.replay_marker(marker)
+        return end_offset
 
     def once_committed(self, result: T, failed: Callable[[ErrorCode], T]) -> Answer[T]:
         """Holds back a result until the state that it came from can no longer be lost."""
@@ -120,19 +122,19 @@ class Shard:
         guarded = self._tasks.guarded(lambda: callback(outcome(committed)))
         committed.add_done_callback(lambda _: guarded())
 
-    def _write(self, records: list[GroupRecord], now: Moment) -> None:
+    def _write(self, records: list[GroupRecord], now: Moment, producer: Identity) -> None:
         try:
-            self._journal.append(records, now.timestamp_ms)
+            self._journal.append(map(encode_record, records), now.timestamp_ms, producer)
         except Refusal as refusal:
             # Each tombstone is valid alone, and a group may have more offsets than one batch can delete.
             is_divisible = len(records) > 1 and all(value is None for _, value in records)
             if refusal.code is not ErrorCode.MESSAGE_TOO_LARGE or not is_divisible:
                 raise
-            self._write(records[: len(records) // 2], now)
-            self._write(records[len(records) // 2 :], now)
+            self._write(records[: len(records) // 2], now, producer)
+            self._write(records[len(records) // 2 :], now, producer)
         else:
             for record in records:
-                self.state.replay(record, now)
+                self.state.replay(record, now, producer.producer_id)
 
     def _set_timer(self, group_id: str, now: Moment) -> None:
         group = self.state.groups.get(group_id)
@@ -155,33 +157,19 @@ class Shard:
         self.carry_out(group_id, upkeep.expire(self.state, now, group_id), now)
 
     async def _load(self) -> None:
-        while True:
-            try:
-                self.state = await self._replay_log()
-                break
-            except OttlaError as error:
-                logger.error("the groups of %s are unavailable, as it cannot be loaded: %s", self.partition, error)
-                self.status = ErrorCode.COORDINATOR_NOT_AVAILABLE
-                if not isinstance(error, Refusal) or not self.is_current:
-                    return  # Damage does not pass, and a new epoch brings a new shard.
-                await self._clock.sleep(LOAD_RETRY_MS)
-        self.status = ErrorCode.NONE
+        if (state := await self._journal.load(self._clock, self._replay_log)) is None:
+            return
+        self.state = state
         for group_id in [group.group_id for group in self.state.groups.values() if group.members]:
             now = self.now()
             self.carry_out(group_id, upkeep.take_over(self.state, now, group_id), now)
         await self._sweep()
 
-    async def _replay_log(self) -> ShardState:
-        # The wait comes first, so that it takes nothing from the sessions that replay starts.
-        while not self._journal.is_committed:
-            error = await self._journal.when_committed()
-            if error not in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT):
-                raise Refusal(error, f"the wait for its replicas ended with {error.name}")
-        latest = await self._journal.read_latest()
+    async def _replay_log(self, entries: list[Entry]) -> ShardState:
         state, pacer = ShardState(self.state.config), Pacer(self._clock)
-        for key, value in latest.items():
-            if (record := decode_record(key, value)) is not None:
-                state.replay(record, self.now())
+        for entry in entries:
+            if (record := decode_record(entry.key, entry.value)) is not None:
+                state.replay(record, self.now(), entry.open_for)
             await pacer.breathe()
         return state
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from ottla.metadata.changes import Draft
 from ottla.metadata.elections import change_all_partitions, change_partitions, elect_unclean, without
 from ottla.metadata.image import NO_BROKER, Brokers, ClusterImage, PartitionState, Policy, Reassignment, TopicImage
-from ottla.metadata.names import INTERNAL_TOPICS
 from ottla.metadata.placement import check_placement, extend
 from ottla.protocol.errors import ErrorCode, Refusal
 
@@ -107,10 +106,10 @@ def _judge(
     return verdicts
 
 
-def spread_internal_topics(draft: Draft, replication_factor: int) -> None:
+def spread_internal_topics(draft: Draft, replication_factors: Mapping[str, int]) -> None:
     """A cluster that began with one broker is not left with a single copy of its offsets."""
-    for name in sorted(INTERNAL_TOPICS & draft.image.topics.keys()):
-        topic = draft.image.topics[name]
+    for name in sorted(replication_factors.keys() & draft.image.topics.keys()):
+        topic, replication_factor = draft.image.topics[name], replication_factors[name]
         targets = {
             number: target
             for number, state in enumerate(topic.partitions)

@@ -5,7 +5,8 @@ import re
 from ottla.protocol.errors import ErrorCode, Refusal
 
 OFFSETS_TOPIC = "__consumer_offsets"
-INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC})
+TRANSACTIONS_TOPIC = "__transaction_state"
+INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC, TRANSACTIONS_TOPIC})
 
 _LEGAL = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 

@@ -1,6 +1,8 @@
 """The table of APIs: key, messages, lowest and highest version, first flexible version."""
 
 from ottla.protocol.api import API_VERSIONS_KEY, Api
+from ottla.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
+from ottla.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, AddPartitionsToTxnResponse
 from ottla.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsRequest,
     AlterPartitionReassignmentsResponse,
@@ -14,11 +16,15 @@ from ottla.protocol.messages.consumer_group_heartbeat import (
 from ottla.protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsResponse
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, CreateTopicsResponse
 from ottla.protocol.messages.delete_groups import DeleteGroupsRequest, DeleteGroupsResponse
+from ottla.protocol.messages.delete_records import DeleteRecordsRequest, DeleteRecordsResponse
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicsResponse
 from ottla.protocol.messages.describe_cluster import DescribeClusterRequest, DescribeClusterResponse
 from ottla.protocol.messages.describe_configs import DescribeConfigsRequest, DescribeConfigsResponse
 from ottla.protocol.messages.describe_groups import DescribeGroupsRequest, DescribeGroupsResponse
+from ottla.protocol.messages.describe_producers import DescribeProducersRequest, DescribeProducersResponse
+from ottla.protocol.messages.describe_transactions import DescribeTransactionsRequest, DescribeTransactionsResponse
 from ottla.protocol.messages.elect_leaders import ElectLeadersRequest, ElectLeadersResponse
+from ottla.protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
 from ottla.protocol.messages.fetch import FetchRequest, FetchResponse
 from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest, FindCoordinatorResponse
 from ottla.protocol.messages.heartbeat import HeartbeatRequest, HeartbeatResponse
@@ -35,6 +41,7 @@ from ottla.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
     ListPartitionReassignmentsResponse,
 )
+from ottla.protocol.messages.list_transactions import ListTransactionsRequest, ListTransactionsResponse
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataResponse
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
 from ottla.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
@@ -42,6 +49,8 @@ from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetch
 from ottla.protocol.messages.offset_for_leader_epoch import OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse
 from ottla.protocol.messages.produce import ProduceRequest, ProduceResponse
 from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest, TxnOffsetCommitResponse
+from ottla.protocol.messages.write_txn_markers import WriteTxnMarkersRequest, WriteTxnMarkersResponse
 
 PRODUCE = Api(0, ProduceRequest, ProduceResponse, 3, 13, 9)
 FETCH = Api(1, FetchRequest, FetchResponse, 4, 18, 12)
@@ -59,8 +68,14 @@ LIST_GROUPS = Api(16, ListGroupsRequest, ListGroupsResponse, 0, 5, 3)
 API_VERSIONS = Api(API_VERSIONS_KEY, ApiVersionsRequest, ApiVersionsResponse, 0, 5, 3)
 CREATE_TOPICS = Api(19, CreateTopicsRequest, CreateTopicsResponse, 2, 7, 5)
 DELETE_TOPICS = Api(20, DeleteTopicsRequest, DeleteTopicsResponse, 1, 6, 4)
+DELETE_RECORDS = Api(21, DeleteRecordsRequest, DeleteRecordsResponse, 0, 2, 2)
 INIT_PRODUCER_ID = Api(22, InitProducerIdRequest, InitProducerIdResponse, 0, 5, 2)
 OFFSET_FOR_LEADER_EPOCH = Api(23, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, 2, 4, 4)
+ADD_PARTITIONS_TO_TXN = Api(24, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, 0, 5, 3)
+ADD_OFFSETS_TO_TXN = Api(25, AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, 0, 4, 3)
+END_TXN = Api(26, EndTxnRequest, EndTxnResponse, 0, 5, 3)
+WRITE_TXN_MARKERS = Api(27, WriteTxnMarkersRequest, WriteTxnMarkersResponse, 1, 2, 1)
+TXN_OFFSET_COMMIT = Api(28, TxnOffsetCommitRequest, TxnOffsetCommitResponse, 0, 6, 3)
 DESCRIBE_CONFIGS = Api(32, DescribeConfigsRequest, DescribeConfigsResponse, 1, 4, 4)
 CREATE_PARTITIONS = Api(37, CreatePartitionsRequest, CreatePartitionsResponse, 0, 3, 2)
 DELETE_GROUPS = Api(42, DeleteGroupsRequest, DeleteGroupsResponse, 0, 3, 2)
@@ -72,5 +87,8 @@ ALTER_PARTITION_REASSIGNMENTS = Api(
 LIST_PARTITION_REASSIGNMENTS = Api(46, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, 0, 0, 0)
 OFFSET_DELETE = Api(47, OffsetDeleteRequest, OffsetDeleteResponse, 0, 0, 1)
 DESCRIBE_CLUSTER = Api(60, DescribeClusterRequest, DescribeClusterResponse, 0, 2, 0)
+DESCRIBE_PRODUCERS = Api(61, DescribeProducersRequest, DescribeProducersResponse, 0, 0, 0)
+DESCRIBE_TRANSACTIONS = Api(65, DescribeTransactionsRequest, DescribeTransactionsResponse, 0, 0, 0)
+LIST_TRANSACTIONS = Api(66, ListTransactionsRequest, ListTransactionsResponse, 0, 2, 0)
 CONSUMER_GROUP_HEARTBEAT = Api(68, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, 0, 1, 0)
 CONSUMER_GROUP_DESCRIBE = Api(69, ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, 0, 1, 0)

@@ -4,10 +4,21 @@ import struct
 from typing import NamedTuple
 
 from ottla.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader, Record, build_batch, read_records
+from ottla.protocol.errors import ErrorCode
 
 _KEY = struct.Struct(">hh")  # Version, type.
 _VALUE = struct.Struct(">hi")  # Version, coordinator epoch.
 _ABORT, _COMMIT = 0, 1
+
+
+class Identity(NamedTuple):
+    """One instance of a producer. A higher epoch fences it."""
+
+    producer_id: int
+    epoch: int
+
+
+NOBODY = Identity(-1, -1)
 
 
 class Marker(NamedTuple):
@@ -15,6 +26,11 @@ class Marker(NamedTuple):
     producer_epoch: int
     coordinator_epoch: int
     commits: bool
+
+
+def fenced_before(first_version: int, version: int, code: int) -> int:
+    """A client that is too old to know PRODUCER_FENCED is told INVALID_PRODUCER_EPOCH (KIP-588)."""
+    return ErrorCode.INVALID_PRODUCER_EPOCH if code == ErrorCode.PRODUCER_FENCED and version < first_version else code
 
 
 def build_marker(marker: Marker, timestamp_ms: int) -> memoryview:

@@ -125,7 +125,8 @@ def _checked_header(batch: memoryview, rules: BatchRules) -> BatchHeader:
     if header.attributes & (CONTROL | TRANSACTIONAL):
         if header.attributes & CONTROL:
             raise Refusal(ErrorCode.INVALID_RECORD, "Only brokers write control batches.")
-        raise Refusal(ErrorCode.INVALID_TXN_STATE, "This broker has no transactions.")
+        if header.producer_id < 0 or header.producer_epoch < 0:
+            raise Refusal(ErrorCode.INVALID_RECORD, "A transactional batch needs a producer id and an epoch.")
     return header
 
 

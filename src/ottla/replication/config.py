@@ -24,3 +24,4 @@ class PartitionConfig(msgspec.Struct, frozen=True):
     # Entries are `partition:broker`, or `*` for all.
     throttled_as_leader: frozenset[str] = frozenset()
     throttled_as_follower: frozenset[str] = frozenset()
+    allows_deletion: bool = True  # By DeleteRecords.

@@ -219,6 +219,8 @@ class Fetcher:
                     self._backoff_ms.pop(partition.key, None)
                 except Refusal as refusal:
                     self._back_off(partition, refusal)
+                if partition.log.start_offset != asked.wanted.log_start_offset:  # DeleteRecords waits to hear it.
+                    self._changed[partition.key] = None
                 if partition.log.settled_offset < partition.log.end_offset:
                     unflushed.append(partition.when_settled())
         for asked, result in later:

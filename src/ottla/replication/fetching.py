@@ -7,7 +7,14 @@ from typing import TypeVar, TypeVarTuple
 
 from ottla.host import FileRegion, Timer
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.messages.fetch import DivergingEpoch, FetchedPartition, FetchedTopic, FetchRequest, FetchResponse
+from ottla.protocol.messages.fetch import (
+    AbortedTransaction,
+    DivergingEpoch,
+    FetchedPartition,
+    FetchedTopic,
+    FetchRequest,
+    FetchResponse,
+)
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.replication.sessions import NO_SESSION, Entry, Session
@@ -124,6 +131,8 @@ class Fetch:
                 has_news = True
                 continue
             has_news |= result.diverging_epoch is not None
+            if self._session.is_follower and entry.sent is not None:
+                has_news |= entry.sent[0] != result.log_start_offset
             if region is not None:
                 found.append((partition, region, result))
                 found_bytes += region.size
@@ -171,8 +180,10 @@ class Fetch:
             if not log.start_offset <= offset <= log.end_offset:
                 raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, f"{partition} has no offset {offset}.")
             if session.is_follower and self._is_first_look:
-                partition.note_follower(session.replica_id, session.replica_epoch, offset, session.contact)
-        result.high_watermark = result.last_stable_offset = log.high_watermark
+                partition.note_follower(
+                    session.replica_id, session.replica_epoch, offset, session.contact, wanted.log_start_offset
+                )
+        result.high_watermark, result.last_stable_offset = log.high_watermark, log.last_stable_offset
         result.log_start_offset = log.start_offset
         if self._request.isolation_level == READ_COMMITTED:
             result.aborted_transactions = []
@@ -181,7 +192,11 @@ class Fetch:
         # The first partition with records gets a whole batch whatever the limits, or a large one would block it.
         max_bytes = max(min(wanted.partition_max_bytes, self._max_bytes - taken_bytes), 0)
         if not session.is_follower:
-            return log.read(offset, log.high_watermark, max_bytes, at_least_one=not taken_bytes)
+            if result.aborted_transactions is None:
+                return log.read(offset, log.high_watermark, max_bytes, at_least_one=not taken_bytes)
+            if region := log.read(offset, result.last_stable_offset, max_bytes, at_least_one=not taken_bytes):
+                result.aborted_transactions = [AbortedTransaction(*one) for one in log.aborted_in(offset, region)]
+            return region
         throttle, throttled = self._context.leader_throttle, partition.config.throttled_as_leader
         if session.replica_id in partition.state.isr or not throttle.applies(
             throttled, partition.index, self._context.broker_id
@@ -206,7 +221,7 @@ class Fetch:
         self._context.leader_throttle.spend(self._throttled_bytes)
         last_topic = None
         for entry, result in results:
-            marks = (result.high_watermark, result.log_start_offset)
+            marks = (result.log_start_offset, result.last_stable_offset, result.high_watermark)
             is_pending = result.error_code or result.diverging_epoch is not None or bool(result.records)
             if is_pending or marks != entry.sent:
                 if entry.topic != last_topic:

@@ -19,11 +19,11 @@ class Contact:
 
 
 class _Follower:
-    __slots__ = ("broker_epoch", "contact", "end_offset", "goal_offset", "goal_set_ms")
+    __slots__ = ("broker_epoch", "contact", "end_offset", "goal_offset", "goal_set_ms", "start_offset")
 
     def __init__(self, goal_offset: int, now_ms: float) -> None:
         self.broker_epoch = -1
-        self.end_offset = -1  # Unknown until it fetches under this epoch.
+        self.start_offset = self.end_offset = -1  # Unknown until it fetches under this epoch.
         self.contact = Contact()
         # Where the leader's log ended at some time. The follower lags if it has not got there in time.
         self.goal_offset = goal_offset
@@ -65,14 +65,21 @@ class Leadership:
                 own_offset = follower.end_offset
         return own_offset
 
+    def low_watermark(self, own_start_offset: int) -> int:
+        """Where the longest log in sync starts."""
+        return min([own_start_offset, *(follower.start_offset for follower in self._awaited)])
+
     def has_follower(self, broker_id: int) -> bool:
         return broker_id in self._followers
 
-    def note_fetch(self, broker_id: int, broker_epoch: int, offset: int, contact: Contact) -> None:
+    def note_fetch(
+        self, broker_id: int, broker_epoch: int, offset: int, contact: Contact, start_offset: int = -1
+    ) -> None:
         """A fetch from `offset` says that the follower holds all before it."""
         follower = self._followers[broker_id]
         if (broker_epoch, offset) >= (follower.broker_epoch, follower.end_offset):  # Otherwise it was overtaken.
             follower.broker_epoch, follower.end_offset, follower.contact = broker_epoch, offset, contact
+            follower.start_offset = start_offset
 
     def note_departure(self, broker_id: int, contact: Contact) -> None:
         """The follower took the partition out of its fetch session."""

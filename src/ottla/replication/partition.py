@@ -8,8 +8,18 @@ from typing import Any, TypeVar
 from ottla.host.clock import Pacer
 from ottla.metadata.image import PartitionState, TopicImage
 from ottla.metadata.reports import IsrProposal, Resignation
-from ottla.protocol.batch import BatchHeader, Record, build_batch, has_valid_crc, place, read_header, split_batches
+from ottla.protocol.batch import (
+    TRANSACTIONAL,
+    BatchHeader,
+    Record,
+    build_batch,
+    has_valid_crc,
+    place,
+    read_header,
+    split_batches,
+)
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import NOBODY, Identity, Marker, build_marker
 from ottla.replication.config import PartitionConfig
 from ottla.replication.context import Context
 from ottla.replication.flusher import Flusher
@@ -17,6 +27,7 @@ from ottla.replication.leadership import Contact, Leadership
 from ottla.replication.waiters import OffsetWaiters, Outcome
 from ottla.storage.errors import DamagedLog
 from ottla.storage.log import Log
+from ottla.storage.retention import delete_before
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +62,7 @@ class Partition:
         self.append_watchers: Watchers = {}
         self._awaiting_commit = OffsetWaiters(context.clock)
         self._awaiting_flush = OffsetWaiters(context.clock)
+        self._awaiting_deletion = OffsetWaiters(context.clock)
         self._flusher = Flusher(log, context.clock, context.tasks, self._advance)
         self._next_complaint_ms = 0.0
         if log.flushed_offset < log.end_offset:  # Recovery found a tail, which may be only in the page cache.
@@ -99,6 +111,7 @@ class Partition:
         self.leadership = None
         self._awaiting_commit.fail_all(code)
         self._awaiting_flush.fail_all(code)
+        self._awaiting_deletion.fail_all(code)
         _wake(self.commit_watchers)
         _wake(self.append_watchers)
 
@@ -139,7 +152,12 @@ class Partition:
         if len(batch) > log.config.segment_bytes:
             message = f"The batch has {len(batch)} bytes, and segment.bytes is {log.config.segment_bytes}."
             raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, message)
-        if header.producer_id >= 0 and (original := log.producers.find_duplicate(header, log.end_offset)):
+        # A marker has a producer, and no sequence.
+        if (
+            header.producer_id >= 0
+            and header.base_sequence >= 0
+            and (original := log.producers.find_duplicate(header, log.end_offset))
+        ):
             _, _, header.base_offset, header.max_timestamp = original
             return header.last_offset + 1
         place(batch, header, log.end_offset, self.leader_epoch)
@@ -153,15 +171,50 @@ class Partition:
         self._advance()
         return log.end_offset
 
-    def append_records(self, records: Sequence[Record]) -> int:
-        """`append` for a coordinator's own records."""
-        batch = build_batch(records)
+    def append_records(self, records: Sequence[Record], producer: Identity = NOBODY) -> int:
+        """`append` for a coordinator's own records. With a producer, they are part of its transaction."""
+        if producer == NOBODY:
+            batch = build_batch(records)
+        else:
+            known = self.log.producers.get(producer.producer_id)
+            sequence = (known.last_sequence + 1) % 2**31 if known is not None and known.epoch == producer.epoch else 0
+            batch = build_batch(
+                records,
+                producer_id=producer.producer_id,
+                producer_epoch=producer.epoch,
+                base_sequence=sequence,
+                attributes=TRANSACTIONAL,
+            )
         if len(batch) > self.config.batches.max_batch_bytes:
             raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{len(batch)} bytes are more than {self} takes in one batch.")
         return self.append(batch, read_header(batch), self._context.clock.now_ms())
 
-    def note_follower(self, broker_id: int, broker_epoch: int, offset: int, contact: Contact) -> None:
-        self.check_role().note_fetch(broker_id, broker_epoch, offset, contact)
+    def append_marker(self, marker: Marker) -> int:
+        now_ms = self._context.clock.now_ms()
+        batch = build_marker(marker, now_ms)
+        return self.append(batch, read_header(batch), now_ms)
+
+    async def delete_before(self, offset: int) -> None:
+        """Moves the log's start, and has the followers hear of it."""
+        try:
+            await delete_before(self.log, offset)
+        except (DamagedLog, OSError) as error:
+            raise self.storage_refusal(error) from error
+        _wake(self.commit_watchers)
+        _wake(self.append_watchers)
+
+    def when_deleted(self, offset: int, timeout_ms: int) -> asyncio.Future[ErrorCode]:
+        """Ends when every replica in sync starts at `offset` or later."""
+        self.check_role()
+        deleted, outcome = _future_outcome()
+        self._awaiting_deletion.add(offset, timeout_ms, outcome)
+        self._advance()
+        return deleted
+
+    def note_follower(
+        self, broker_id: int, broker_epoch: int, offset: int, contact: Contact, start_offset: int = -1
+    ) -> None:
+        self.check_role().note_fetch(broker_id, broker_epoch, offset, contact, start_offset)
         if broker_id not in self.state.isr:
             self.review_joiners()
         self._advance()
@@ -192,6 +245,8 @@ class Partition:
         settled_offset = log.settled_offset
         if self._awaiting_flush.waiting:
             self._awaiting_flush.reach(settled_offset)
+        if self._awaiting_deletion.waiting and self.leadership is not None:
+            self._awaiting_deletion.reach(self.leadership.low_watermark(log.start_offset))
         if self.leadership is not None and (offset := self.leadership.committable(settled_offset)) > log.high_watermark:
             log.high_watermark = offset
             if self._awaiting_commit.waiting:
@@ -264,7 +319,7 @@ class Partition:
         log, now_ms, rolled = self.log, self._context.clock.now_ms(), False
         try:
             for header, batch in split_batches(records):
-                if header.base_offset != log.end_offset or not has_valid_crc(batch, header):
+                if header.base_offset < log.end_offset or not has_valid_crc(batch, header):
                     raise Refusal(
                         ErrorCode.CORRUPT_MESSAGE, f"the leader's batch at offset {log.end_offset} is damaged"
                     )

@@ -1,9 +1,13 @@
 """Connections from this broker to another."""
 
+import asyncio
+
 from ottla.net.channel import Channel, ChannelClosed
+from ottla.protocol.api import Api, Request, Response
 from ottla.replication.context import Context
 
 _CONNECT_TIMEOUT_MS = 2000
+_CHANNELS_PER_PEER = 32
 
 
 async def connect_to_peer(context: Context, broker_id: int) -> Channel:
@@ -14,3 +18,34 @@ async def connect_to_peer(context: Context, broker_id: int) -> Channel:
     return await Channel.open(
         context.host, name, endpoint.port, f"ottla-broker-{context.broker_id}", _CONNECT_TIMEOUT_MS
     )
+
+
+class Peers:
+    """Calls that may take a while. Each has a connection to itself, as a broker answers one request after another."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._idle: dict[int, list[Channel]] = {}
+        self._places: dict[int, asyncio.Semaphore] = {}
+
+    async def call(self, broker_id: int, api: Api[Request, Response], request: Request, timeout_ms: int) -> Response:
+        """Raises ChannelClosed if there is no answer in time."""
+        if broker_id not in self._idle:
+            self._idle[broker_id], self._places[broker_id] = [], asyncio.Semaphore(_CHANNELS_PER_PEER)
+        idle = self._idle[broker_id]
+        async with self._places[broker_id]:
+            while idle and idle[-1].is_closed:
+                idle.pop()
+            channel = idle.pop() if idle else await connect_to_peer(self._context, broker_id)
+            try:
+                response = await channel.call(api, request, api.max_version, timeout_ms)
+            except BaseException:
+                channel.close()
+                raise
+            idle.append(channel)
+            return response
+
+    def close(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()

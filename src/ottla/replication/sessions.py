@@ -35,7 +35,7 @@ class Entry:
         self.topic = topic
         self.wanted = wanted
         self.partition: Partition | None = None
-        self.sent: tuple[int, int] | None = None  # The high watermark and log start that the client knows.
+        self.sent: tuple[int, int, int] | None = None  # The log start, stable offset and high watermark last told.
 
     def __call__(self) -> None:
         session = self._session

@@ -23,7 +23,8 @@ def test_ranges_are_those_of_kafka_with_produce_from_zero(wire, version):
     others = {3: (0, 13), 18: (0, 5), 19: (2, 7), 20: (1, 6), 32: (1, 4), 37: (0, 3), 60: (0, 2)}
     assert response.error_code == 0
     assert ranges.items() >= (records | others).items()
-    assert response.finalized_features == []
+    features = {feature.name: feature.max_version_level for feature in response.finalized_features}
+    assert features == ({"group.version": 1, "transaction.version": 2} if version >= 3 else {})
 
 
 def test_a_version_too_new_is_answered_in_the_oldest_layout(wire):

@@ -3,7 +3,7 @@
 from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.protocol import apis
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages.find_coordinator import TRANSACTION_KEY, FindCoordinatorRequest, FoundCoordinator
+from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest, FoundCoordinator
 from tests.broker.handlers.group_requests import every_version, join_request
 
 
@@ -19,10 +19,10 @@ def test_the_first_call_creates_the_offsets_topic_and_finds_this_broker(broker, 
         assert (response.error_code, response.node_id, response.host, response.port) == (0, *here)
 
 
-def test_a_transaction_coordinator_is_refused_with_the_reason(wire):
-    response = wire.call(apis.FIND_COORDINATOR, FindCoordinatorRequest("id", TRANSACTION_KEY), 3)
+def test_a_share_coordinator_is_refused_with_the_reason(wire):
+    response = wire.call(apis.FIND_COORDINATOR, FindCoordinatorRequest("id", key_type=2), 3)
     assert (response.error_code, response.node_id) == (ErrorCode.INVALID_REQUEST, -1)
-    assert "transactions" in response.error_message
+    assert "share groups" in response.error_message
 
 
 def test_until_the_offsets_topic_exists_a_group_request_is_sent_to_find_a_coordinator(wire):

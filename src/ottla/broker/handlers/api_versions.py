@@ -8,8 +8,16 @@ from ottla.broker.services import Call, Services
 from ottla.protocol.api import Api
 from ottla.protocol.apis import API_VERSIONS, PRODUCE
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse, VersionRange
+from ottla.protocol.messages.api_versions import (
+    ApiVersionsRequest,
+    ApiVersionsResponse,
+    FinalizedFeature,
+    SupportedFeature,
+    VersionRange,
+)
+from ottla.transactions.state import EPOCH_PER_TRANSACTION
 
+FEATURES = {"group.version": 1, "transaction.version": EPOCH_PER_TRANSACTION}
 _SOFTWARE_WORD = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
@@ -25,7 +33,12 @@ def handle(
     meant = (request.cluster_id, request.node_id)
     if request.cluster_id is not None and meant != (broker.image.cluster_id, broker.settings.broker_id):
         return ApiVersionsResponse(ErrorCode.REBOOTSTRAP_REQUIRED)
-    return ApiVersionsResponse(api_keys=[_range_of(api) for api in sorted(served(), key=lambda api: api.key)])
+    return ApiVersionsResponse(
+        api_keys=[_range_of(api) for api in sorted(served(), key=lambda api: api.key)],
+        supported_features=[SupportedFeature(name, level, level) for name, level in FEATURES.items()],
+        finalized_features_epoch=1,
+        finalized_features=[FinalizedFeature(name, level, level) for name, level in FEATURES.items()],
+    )
 
 
 def refuse_version(broker: Services, call: Call, request: None) -> ApiVersionsResponse:

@@ -13,6 +13,7 @@ from ottla.protocol.messages.list_offsets import (
     ListOffsetsResponse,
     PartitionQuery,
 )
+from ottla.replication.fetching import READ_COMMITTED
 from ottla.replication.partition import Partition
 from ottla.storage.log import TimedOffset
 
@@ -38,7 +39,8 @@ async def handle(broker: Services, call: Call, request: ListOffsetsRequest) -> L
                     raise Refusal(ErrorCode.INVALID_REQUEST, "The request names this partition more than once.")
                 if query.timestamp < 0 and call.version < _FIRST_VERSION_WITH.get(query.timestamp, 2**15):
                     raise Refusal(ErrorCode.UNSUPPORTED_VERSION, f"This version has no timestamp {query.timestamp}.")
-                if found := await _look_up(broker.replicas.get(topic.name, query.partition_index), query):
+                partition = broker.replicas.get(topic.name, query.partition_index)
+                if found := await _look_up(partition, query, request.isolation_level == READ_COMMITTED):
                     answer.offset, answer.timestamp, answer.leader_epoch = found
             except Refusal as refusal:
                 is_unknown_to_client = refusal.code == ErrorCode.OFFSET_NOT_AVAILABLE and call.version < 5
@@ -47,8 +49,11 @@ async def handle(broker: Services, call: Call, request: ListOffsetsRequest) -> L
     return response
 
 
-async def _look_up(partition: Partition, query: PartitionQuery) -> TimedOffset | None:
+async def _look_up(partition: Partition, query: PartitionQuery, committed_only: bool) -> TimedOffset | None:
     leadership, log = partition.check_leader(query.current_leader_epoch), partition.log
+
+    def end_offset() -> int:
+        return log.last_stable_offset if committed_only else log.high_watermark
 
     def check_high_watermark() -> None:
         """A new leader's may be behind its forerunner's, and the end of a log must not seem to move back (KIP-207)."""
@@ -58,7 +63,7 @@ async def _look_up(partition: Partition, query: PartitionQuery) -> TimedOffset |
     match query.timestamp:
         case places.LATEST:
             check_high_watermark()
-            return TimedOffset(log.high_watermark, -1, partition.leader_epoch)
+            return TimedOffset(end_offset(), -1, partition.leader_epoch)
         case places.EARLIEST | places.EARLIEST_LOCAL:
             epoch = (
                 log.epochs.epoch_at(log.start_offset) if log.start_offset < log.end_offset else partition.leader_epoch
@@ -70,7 +75,7 @@ async def _look_up(partition: Partition, query: PartitionQuery) -> TimedOffset |
             found = await partition.read_when_ready(log.find_max_timestamp)
         case timestamp:
             found = await partition.read_when_ready(lambda: log.find_timestamp(timestamp))
-    if found is None or found.offset < log.high_watermark:
+    if found is None or found.offset < end_offset():
         return found
     check_high_watermark()
     return None

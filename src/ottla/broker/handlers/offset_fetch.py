@@ -19,21 +19,23 @@ def handle(
     broker: Services, call: Call, request: OffsetFetchRequest
 ) -> OffsetFetchResponse | Awaitable[OffsetFetchResponse]:
     if call.version >= 8:
-        return _fetch_groups(broker, call, request.groups)
+        return _fetch_groups(broker, call, request)
     wanted = WantedGroup(request.group_id, topics=request.topics)
-    answer = broker.groups.fetch_offsets(broker.image, wanted, by_id=False)
+    answer = broker.groups.fetch_offsets(broker.image, wanted, False, request.require_stable)
     return then(answer, lambda found: _for_one_group(call, request, found))
 
 
-async def _fetch_groups(broker: Services, call: Call, groups: list[WantedGroup]) -> OffsetFetchResponse:
+async def _fetch_groups(broker: Services, call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
     answers: list[Answer[GroupOffsets]] = []
     seen = set()
-    for wanted in groups:
+    for wanted in request.groups:
         if wanted.group_id in seen:  # Or a small request could ask for a large group's offsets a million times.
             answers.append(GroupOffsets(wanted.group_id, error_code=ErrorCode.INVALID_REQUEST))
         else:
             seen.add(wanted.group_id)
-            answers.append(broker.groups.fetch_offsets(broker.image, wanted, by_id=call.version >= 10))
+            answers.append(
+                broker.groups.fetch_offsets(broker.image, wanted, call.version >= 10, request.require_stable)
+            )
     return OffsetFetchResponse(groups=await settle(answers))
 
 

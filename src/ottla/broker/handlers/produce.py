@@ -3,15 +3,20 @@
 import asyncio
 import functools
 from collections.abc import Awaitable
+from typing import cast
+
+import msgspec
 
 from ottla.broker.services import Call, HangUp, Services
 from ottla.metadata.names import INTERNAL_TOPICS
-from ottla.protocol.batch import LOG_APPEND_TIME, BatchHeader, codec_of
+from ottla.protocol.batch import LOG_APPEND_TIME, TRANSACTIONAL, BatchHeader, codec_of
 from ottla.protocol.compression import Compression
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import Identity
 from ottla.protocol.messages.produce import ProducedPartition, ProducedTopic, ProduceRequest, ProduceResponse
 from ottla.protocol.validation import InvalidRecords, TooMuchWork, validate
 from ottla.replication.partition import Partition
+from ottla.transactions.admission import Admission, is_open
 
 # What one request may inflate on the loop, a few milliseconds' worth. Batches beyond it go to a worker.
 _INLINE_WORK_BYTES = 2 << 20
@@ -20,6 +25,25 @@ _NOTHING = memoryview(b"")
 # A batch that is appended and not yet acknowledged, with the offset after it.
 _Unacknowledged = tuple[Partition, int, ProducedPartition]
 
+# What a client is told instead, if its version is below the number.
+_STAND_INS = {
+    ErrorCode.KAFKA_STORAGE_ERROR: (4, ErrorCode.NOT_LEADER_OR_FOLLOWER),
+    ErrorCode.TRANSACTION_ABORTABLE: (11, ErrorCode.INVALID_TXN_STATE),
+    ErrorCode.COORDINATOR_NOT_AVAILABLE: (2**15, ErrorCode.NOT_ENOUGH_REPLICAS),  # Every producer retries this one.
+}
+
+
+class _Deferred(msgspec.Struct):
+    """A batch that waits for a worker or for its transaction's coordinator, or that is behind one which does."""
+
+    partition: Partition
+    batch: memoryview
+    header: BatchHeader | None  # Once it is validated.
+    result: ProducedPartition
+
+    def __post_init__(self) -> None:
+        self.batch = memoryview(bytearray(self.batch))  # The frame's buffer is reused.
+
 
 def handle(
     broker: Services, call: Call, request: ProduceRequest
@@ -27,7 +51,7 @@ def handle(
     now_ms = broker.host.clock.now_ms()
     response = ProduceResponse([])
     unacknowledged: list[_Unacknowledged] = []
-    heavy: list[tuple[Partition, memoryview, ProducedPartition]] = []
+    deferred: list[_Deferred] = []
     for topic in request.topic_data:
         results: list[ProducedPartition] = []
         response.responses.append(ProducedTopic(topic.name, topic.topic_id, results))
@@ -45,36 +69,67 @@ def handle(
                     partition.check_role()
                 if call.version < 7 and codec_of(batch) == Compression.ZSTD:
                     raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
-                if heavy:  # Keep the request's order.
-                    raise TooMuchWork
                 batch, header = validate(batch, partition.config.batches, now_ms, max_work_bytes)
-                _append(request, partition, batch, header, now_ms, result, unacknowledged)
+                if deferred or (header.attributes & TRANSACTIONAL and not is_open(partition, _producer_of(header))):
+                    deferred.append(_Deferred(partition, batch, header, result))
+                else:
+                    _append(request, partition, batch, header, now_ms, result, unacknowledged)
             except TooMuchWork:
-                heavy.append((partition, memoryview(bytearray(batch)), result))  # The frame's buffer is reused.
+                deferred.append(_Deferred(partition, batch, None, result))
             except Refusal as refusal:
                 _refuse(call, result, refusal)
-    if heavy:
-        return _finish_in_workers(broker, call, request, response, heavy, unacknowledged)
+    if deferred:
+        return _finish(broker, call, request, response, deferred, unacknowledged)
     return _answer(request, response, unacknowledged)
 
 
-async def _finish_in_workers(
+async def _finish(
     broker: Services,
     call: Call,
     request: ProduceRequest,
     response: ProduceResponse,
-    heavy: list[tuple[Partition, memoryview, ProducedPartition]],
+    deferred: list[_Deferred],
     unacknowledged: list[_Unacknowledged],
 ) -> ProduceResponse | None:
-    for partition, batch, result in heavy:
-        now_ms = broker.host.clock.now_ms()
+    clock, admission = broker.host.clock, broker.transactions.admission
+    valid: list[tuple[_Deferred, BatchHeader]] = []
+    for one in deferred:
         try:
-            batch, header = await broker.host.workers.run(validate, batch, partition.config.batches, now_ms)
-            _append(request, partition, batch, header, now_ms, result, unacknowledged)
+            if one.header is None:
+                rules = one.partition.config.batches
+                one.batch, one.header = await broker.host.workers.run(validate, one.batch, rules, clock.now_ms())
+            valid.append((one, cast(BatchHeader, one.header)))
         except Refusal as refusal:
-            _refuse(call, result, refusal)
+            _refuse(call, one.result, refusal)
+    transactional = [(one.partition, header) for one, header in valid if header.attributes & TRANSACTIONAL]
+    refusals = await _admit(admission, call, request, transactional) if transactional else {}
+    for one, header in valid:
+        try:
+            if header.attributes & TRANSACTIONAL:
+                admission.check_order(one.partition, header, refusals.get(one.partition))
+            _append(request, one.partition, one.batch, header, clock.now_ms(), one.result, unacknowledged)
+        except Refusal as refusal:
+            _refuse(call, one.result, refusal)
     answer = _answer(request, response, unacknowledged)
     return await answer if isinstance(answer, asyncio.Future) else answer
+
+
+async def _admit(
+    admission: Admission, call: Call, request: ProduceRequest, batches: list[tuple[Partition, BatchHeader]]
+) -> dict[Partition, Refusal]:
+    partitions = [partition for partition, _ in batches]
+    producer, *others = {_producer_of(header) for _, header in batches}
+    if request.transactional_id is None:
+        message = "A transactional batch needs a transactional id."
+        return dict.fromkeys(partitions, Refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message))
+    if others:
+        message = "The transactional batches of one request must come from one producer."
+        return dict.fromkeys(partitions, Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message))
+    return await admission.admit(request.transactional_id, producer, partitions, adds=call.version >= 12)
+
+
+def _producer_of(header: BatchHeader) -> Identity:
+    return Identity(header.producer_id, header.producer_epoch)
 
 
 def _append(
@@ -95,8 +150,8 @@ def _append(
 
 
 def _refuse(call: Call, result: ProducedPartition, refusal: Refusal) -> None:
-    is_unknown_to_client = refusal.code == ErrorCode.KAFKA_STORAGE_ERROR and call.version < 4
-    result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER if is_unknown_to_client else refusal.code
+    known_from, stand_in = _STAND_INS.get(refusal.code, (0, refusal.code))
+    result.error_code = refusal.code if call.version >= known_from else stand_in
     result.error_message = str(refusal)
     if isinstance(refusal, InvalidRecords):
         result.record_errors = refusal.culprits

@@ -47,14 +47,16 @@ def heartbeat(state: ShardState, now: Moment, request: HeartbeatRequest) -> Erro
     return ErrorCode.REBALANCE_IN_PROGRESS if group.state is State.PREPARING_REBALANCE else ErrorCode.NONE
 
 
-def admit_commit(group: ClassicGroup, now: Moment, request: OffsetCommitRequest) -> None:
+def admit_commit(group: ClassicGroup, now: Moment, request: OffsetCommitRequest, is_transactional: bool) -> None:
     """Refuses a commit from anyone who may not own the partitions. One that is admitted counts as a heartbeat."""
     generation = request.generation_id_or_member_epoch
     if generation < 0 and group.state is State.EMPTY:
         return  # An admin tool, or a consumer that picks its own partitions.
+    if is_transactional and generation < 0 and not request.member_id and request.group_instance_id is None:
+        return  # A producer from before KIP-447, which is fenced by its transactional id alone.
     member = group.current_member(request.member_id, request.group_instance_id, generation)
     # While members are being gathered they still own their partitions, and commit as they give them up.
-    if group.state is State.COMPLETING_REBALANCE:
+    if group.state is State.COMPLETING_REBALANCE and not is_transactional:
         raise Refusal(ErrorCode.REBALANCE_IN_PROGRESS, "this generation has no assignment yet")
     group.renew_session(member, now)
 

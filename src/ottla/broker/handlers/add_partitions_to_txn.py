@@ -1,0 +1,22 @@
+"""AddPartitionsToTxn."""
+
+from ottla.broker.services import Call, Services
+from ottla.protocol.markers import fenced_before
+from ottla.protocol.messages.add_partitions_to_txn import (
+    Addition,
+    AddPartitionsToTxnRequest,
+    AddPartitionsToTxnResponse,
+)
+
+
+async def handle(broker: Services, call: Call, request: AddPartitionsToTxnRequest) -> AddPartitionsToTxnResponse:
+    if call.version >= 4:
+        results = [await broker.transactions.add_for_leader(addition) for addition in request.transactions]
+        return AddPartitionsToTxnResponse(results_by_transaction=results)
+    producer = (request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
+    addition = Addition(request.v3_and_below_transactional_id, *producer, topics=request.v3_and_below_topics)
+    topics = (await broker.transactions.add_for_producer(addition)).topic_results
+    for topic in topics:
+        for result in topic.results_by_partition:
+            result.partition_error_code = fenced_before(2, call.version, result.partition_error_code)
+    return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=topics)

@@ -1,0 +1,152 @@
+"""A partition of an internal topic as its coordinator uses it: records in and out, and errors in clients' terms."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+from ottla.errors import OttlaError
+from ottla.host import Clock
+from ottla.protocol.batch import CONTROL, TRANSACTIONAL, Record, read_records
+from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.markers import NOBODY, Identity, Marker, read_marker
+from ottla.replication.partition import Partition
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+LOAD_RETRY_MS = 5000
+
+
+class Entry(NamedTuple):
+    offset: int
+    key: bytes
+    value: bytes | None
+    open_for: int = NOBODY.producer_id  # The producer whose transaction has yet to commit or abort it.
+
+
+class Journal:
+    """Good for one leader epoch."""
+
+    def __init__(self, partition: Partition, commit_timeout_ms: int) -> None:
+        self._partition, self._commit_timeout_ms = partition, commit_timeout_ms
+        self.leader_epoch = partition.leader_epoch
+        self.end_offset = partition.log.end_offset
+        is_empty = partition.log.start_offset == self.end_offset
+        self.status = ErrorCode.NONE if is_empty else ErrorCode.COORDINATOR_LOAD_IN_PROGRESS  # To refuse requests with.
+
+    @property
+    def is_current(self) -> bool:
+        """A partition takes a new role, or goes offline, before the coordinator hears of it."""
+        return self._partition.is_leader and self._partition.leader_epoch == self.leader_epoch
+
+    @property
+    def is_committed(self) -> bool:
+        return self._partition.high_watermark >= self.end_offset
+
+    def check_ready(self) -> None:
+        """A broker that may have been replaced as leader must not confirm anything."""
+        self._check_current()
+        if self.status:
+            raise Refusal(self.status, f"{self._partition} is not loaded.")
+        try:
+            self._partition.check_leader()
+        except Refusal as refusal:
+            raise _for_clients(refusal) from refusal
+
+    def _check_current(self) -> None:
+        if not self.is_current:
+            raise Refusal(ErrorCode.NOT_COORDINATOR, f"This broker no longer leads {self._partition}.")
+
+    def append(
+        self, pairs: Iterable[tuple[bytes, bytes | None]], timestamp_ms: int, producer: Identity = NOBODY
+    ) -> None:
+        """Writes keys and values as one batch, in the producer's transaction if there is one, or writes nothing."""
+        self._check_current()
+        batch, size_bytes, max_bytes = [], 0, self._partition.config.batches.max_batch_bytes
+        for key, value in pairs:
+            size_bytes += len(key) + len(value or b"")
+            # Checked as it grows: a group id is repeated in every key, so a small request can make gigabytes.
+            if size_bytes > max_bytes:
+                raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"the records exceed max.message.bytes ({max_bytes})")
+            batch.append(Record(key, value, timestamp_ms))
+        try:
+            self.end_offset = self._partition.append_records(batch, producer)
+        except Refusal as refusal:
+            raise _for_clients(refusal) from refusal
+
+    def append_marker(self, marker: Marker) -> int:
+        """For another coordinator, which takes the partition's own errors. Returns the offset after the marker."""
+        self._check_current()
+        self.end_offset = self._partition.append_marker(marker)
+        return self.end_offset
+
+    def when_committed(self) -> asyncio.Future[ErrorCode]:
+        """Ends when the high watermark has passed all that is written so far. Read it with `outcome`."""
+        return self._partition.when_committed(self.end_offset, self._commit_timeout_ms)
+
+    async def commit(self) -> None:
+        """Awaits `when_committed`, and refuses unless it succeeds."""
+        self._check_current()
+        if not self.is_committed and (error := await self.when_committed()):
+            raise _for_clients(Refusal(error, f"the wait for the replicas of {self._partition} gave {error.name}"))
+
+    async def load(self, clock: Clock, replay: Callable[[list[Entry]], Awaitable[T]]) -> T | None:
+        """What `replay` makes of the log, once all of it is committed. None if that cannot be had in this epoch."""
+        while True:
+            try:
+                while not self.is_committed:
+                    if (error := await self.when_committed()) not in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT):
+                        raise Refusal(error, f"the wait for its replicas ended with {error.name}")
+                state = await replay(await self._read_latest())
+            except OttlaError as error:
+                if not self.is_current:
+                    return None
+                logger.error("%s has no coordinator, as it cannot be loaded: %s", self._partition, error)
+                self.status = ErrorCode.COORDINATOR_NOT_AVAILABLE
+                if not isinstance(error, Refusal):
+                    return None  # Damage does not pass.
+                await clock.sleep(LOAD_RETRY_MS)
+            else:
+                self.status = ErrorCode.NONE
+                return state
+
+    async def _read_latest(self) -> list[Entry]:
+        """What compaction would leave, in order. Most records are overwritten, and those are never decoded."""
+        latest: dict[bytes, Entry] = {}
+        undecided: dict[int, dict[bytes, Entry]] = {}
+        async for header, batch in self._partition.scan(self._partition.log.start_offset, self.end_offset):
+            if not header.attributes & CONTROL:
+                entries = undecided.setdefault(header.producer_id, {}) if header.attributes & TRANSACTIONAL else latest
+                for record in read_records(batch, header):
+                    entries[record.key or b""] = Entry(record.offset, record.key or b"", record.value)
+            elif (marker := read_marker(batch, header)) is not None:
+                for key, entry in undecided.pop(marker.producer_id, {}).items():
+                    # The later record counts, not the later commit: that is the one which compaction keeps.
+                    if marker.commits and (key not in latest or latest[key].offset < entry.offset):
+                        latest[key] = entry
+        still_open = [entry._replace(open_for=id_) for id_, entries in undecided.items() for entry in entries.values()]
+        contested = {entry.key for entry in still_open}
+        return sorted([*still_open, *(e for e in latest.values() if e.value is not None or e.key in contested)])
+
+
+def outcome(committed: asyncio.Future[ErrorCode]) -> ErrorCode:
+    return ErrorCode.NOT_COORDINATOR if committed.cancelled() else _code_for_clients(committed.result())
+
+
+def _for_clients(refusal: Refusal) -> Refusal:
+    return Refusal(_code_for_clients(refusal.code), str(refusal))
+
+
+def _code_for_clients(error: ErrorCode) -> ErrorCode:
+    """Clients answer NOT_COORDINATOR and COORDINATOR_NOT_AVAILABLE alike: they find the coordinator and ask again."""
+    match error:
+        case ErrorCode.NONE | ErrorCode.INVALID_PRODUCER_EPOCH:
+            return error
+        case ErrorCode.MESSAGE_TOO_LARGE | ErrorCode.RECORD_LIST_TOO_LARGE:
+            return ErrorCode.MESSAGE_TOO_LARGE
+        case ErrorCode.NOT_LEADER_OR_FOLLOWER | ErrorCode.KAFKA_STORAGE_ERROR:
+            return ErrorCode.NOT_COORDINATOR
+        case _:
+            return ErrorCode.COORDINATOR_NOT_AVAILABLE

@@ -1,0 +1,1 @@
+"""Transactions: the coordinator, replayed from __transaction_state, and each leader's part in them."""

@@ -1,0 +1,9 @@
+"""The settings that transactions follow."""
+
+import msgspec
+
+
+class TransactionConfig(msgspec.Struct, frozen=True):
+    max_timeout_ms: int
+    id_expiration_ms: int
+    expiry_interval_ms: int

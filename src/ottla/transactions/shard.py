@@ -1,0 +1,148 @@
+"""The shell around the rules for one partition of __transaction_state: it appends, keeps time and finishes.
+
+The state is that at the end of the log. Nothing worked out from it, reply or marker, leaves before the high watermark
+gets there.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import Awaitable, Callable
+
+from ottla.host.clock import Pacer, Timer
+from ottla.protocol.errors import Refusal
+from ottla.protocol.transactions_topic import decode_key, decode_value, encode_key, encode_value
+from ottla.replication.context import Context
+from ottla.replication.journal import Entry, Journal
+from ottla.replication.partition import Partition
+from ottla.transactions import rules
+from ottla.transactions.courier import Courier
+from ottla.transactions.state import PREPARED, Status, Transaction, from_value, to_value
+
+logger = logging.getLogger(__name__)
+
+COMMIT_TIMEOUT_MS = 5000
+# A request waits this long for the markers of the transaction before it. Kafka has the client back off and retry.
+PATIENCE_MS = 1000
+_RETRY_MS = 200
+
+Rule = Callable[[Transaction | None], Transaction]
+
+
+class Shard:
+    """Lasts for one leader epoch of its partition, which is the coordinator epoch."""
+
+    def __init__(self, context: Context, partition: Partition, courier: Courier) -> None:
+        self._clock, self._tasks, self._courier = context.clock, context.tasks, courier
+        self.partition = partition
+        self.journal = Journal(partition, COMMIT_TIMEOUT_MS)
+        self.transactions: dict[str, Transaction] = {}
+        self._timeouts: dict[str, Timer] = {}
+        self._finishing: dict[str, asyncio.Task[None]] = {}
+        self._loading = self._tasks.spawn(self._load()) if self.journal.status else None
+
+    def close(self) -> None:
+        for work in (self._loading, *self._timeouts.values(), *self._finishing.values()):
+            if work is not None:
+                work.cancel()
+
+    async def apply(self, transactional_id: str, rule: Rule, *, proves_leadership: bool = False) -> Transaction:
+        """Returns what the rule made of the id once that is committed. So does a refusal wait.
+
+        A deposed coordinator can still read, but not commit. `proves_leadership` writes even if nothing has changed.
+        """
+        self.journal.check_ready()
+        try:
+            try:
+                transaction = self._apply_now(transactional_id, rule, proves_leadership)
+            except rules.StillFinishing:
+                with contextlib.suppress(TimeoutError):
+                    async with self._clock.timeout(PATIENCE_MS):
+                        await asyncio.wait([self._finishing[transactional_id]])
+                self.journal.check_ready()
+                transaction = self._apply_now(transactional_id, rule, proves_leadership)
+        except Refusal:
+            await self.journal.commit()
+            raise
+        await self.journal.commit()
+        return transaction
+
+    def _apply_now(self, transactional_id: str, rule: Rule, proves_leadership: bool) -> Transaction:
+        stored = self.transactions.get(transactional_id)
+        transaction = rule(stored)
+        if transaction is not stored or (proves_leadership and len(self.partition.state.replicas) > 1):
+            self._store(transactional_id, transaction)
+        return transaction
+
+    async def expire_ids(self, expiration_ms: int) -> None:
+        """What the log refuses is left to the next round."""
+        pacer = Pacer(self._clock)
+        with contextlib.suppress(Refusal):
+            for transactional_id in list(self.transactions):
+                now_ms = self._clock.now_ms()
+                if rules.has_expired(self.transactions[transactional_id], now_ms, expiration_ms):
+                    self.journal.append([(encode_key(transactional_id), None)], now_ms)
+                    del self.transactions[transactional_id]
+                await pacer.breathe()
+
+    def _store(self, transactional_id: str, transaction: Transaction) -> None:
+        record = (encode_key(transactional_id), encode_value(to_value(transaction)))
+        self.journal.append([record], self._clock.now_ms())
+        self._replay(transactional_id, transaction)
+
+    def _replay(self, transactional_id: str, transaction: Transaction) -> None:
+        """A state brings its own duties, whether it has just been written or was found in the log."""
+        self.transactions[transactional_id] = transaction
+        if transaction.status is not Status.ONGOING:
+            if (timer := self._timeouts.pop(transactional_id, None)) is not None:
+                timer.cancel()
+        elif transactional_id not in self._timeouts:
+            age_ms = max(self._clock.now_ms() - transaction.started_ms, 0)
+            self._time_out_in(transactional_id, max(transaction.timeout_ms - age_ms, 0))
+        if transaction.status not in PREPARED:
+            self._finishing.pop(transactional_id, None)
+        elif transactional_id not in self._finishing:
+            self._finishing[transactional_id] = self._tasks.spawn(self._finish(transactional_id, transaction))
+
+    def _time_out_in(self, transactional_id: str, delay_ms: int) -> None:
+        time_out = self._tasks.guarded(functools.partial(self._time_out, transactional_id))
+        self._timeouts[transactional_id] = self._clock.call_later(delay_ms, time_out)
+
+    def _time_out(self, transactional_id: str) -> None:
+        stored = self.transactions[transactional_id]
+        try:
+            self._store(transactional_id, rules.time_out(stored, self._clock.now_ms()))
+        except Refusal:
+            self._time_out_in(transactional_id, _RETRY_MS)
+        else:
+            logger.info("aborting the transaction of %r, open for over %d ms", transactional_id, stored.timeout_ms)
+
+    async def _finish(self, transactional_id: str, prepared: Transaction) -> None:
+        """The second phase. The decision is in the log, so it is carried out however long that takes."""
+        await self._persist(self.journal.commit)
+        await self._courier.deliver(prepared, self.journal.leader_epoch)
+
+        async def complete() -> None:
+            self._store(transactional_id, rules.complete(prepared, self._clock.now_ms()))
+
+        await self._persist(complete)
+
+    async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Until it succeeds or the shard is closed."""
+        while True:
+            with contextlib.suppress(Refusal):
+                return await step()
+            await self._clock.sleep(_RETRY_MS)
+
+    async def _load(self) -> None:
+        for transactional_id, transaction in (await self.journal.load(self._clock, self._decode) or {}).items():
+            self._replay(transactional_id, transaction)
+
+    async def _decode(self, entries: list[Entry]) -> dict[str, Transaction]:
+        loaded, pacer = {}, Pacer(self._clock)
+        for entry in entries:
+            if entry.value is not None and (transactional_id := decode_key(entry.key)) is not None:
+                loaded[transactional_id] = from_value(decode_value(entry.value))
+            await pacer.breathe()
+        return loaded
