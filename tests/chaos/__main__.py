@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from tests.chaos.run import run_chaos
+from tests.chaos.run import WORKLOADS, Plan, run_chaos
 from tests.support import kafka
 
 
@@ -17,7 +17,8 @@ from tests.support import kafka
 @click.option("--store", default="zookeeper", type=click.Choice(["zookeeper", "sqlite"]))
 @click.option("--seed", type=int, help="Decides the faults and their order, not the machine's timing.")
 @click.option("--session-timeout-ms", default=6000, type=click.IntRange(min=500))
-def main(minutes: float, store: str, seed: int | None, session_timeout_ms: int) -> None:
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)), help="Without it, all.")
+def main(minutes: float, store: str, seed: int | None, session_timeout_ms: int, workloads: tuple[str, ...]) -> None:
     """Faults three brokers under load, and checks that they lose, duplicate, reorder and withdraw nothing."""
     if store == "zookeeper" and (reason := kafka.missing_tool()):
         raise click.ClickException(f"cannot run ZooKeeper: {reason}. Install it, or pass --store sqlite.")
@@ -25,7 +26,7 @@ def main(minutes: float, store: str, seed: int | None, session_timeout_ms: int) 
     seed = random.randrange(10**6) if seed is None else seed
     folder = Path(tempfile.mkdtemp(prefix="ottla-chaos-"))
     print(f"seed {seed}, store {store}, {minutes:g} minutes. Logs and data are in {folder}, and stay if the run fails.")
-    outcome = run_chaos(folder, store, seed, minutes * 60, session_timeout_ms)
+    outcome = run_chaos(folder, Plan(store, seed, minutes * 60, session_timeout_ms, workloads))
     print()
     for name, count in [*sorted(outcome.faults.items()), *outcome.counts.items()]:
         print(f"{count:10,}  {name}")

@@ -1,6 +1,5 @@
 """The faults. Each strikes, lets the cluster live with the damage for a while, and leaves every process running."""
 
-import signal
 import time
 from collections.abc import Callable
 from random import Random
@@ -21,6 +20,9 @@ class Scene(NamedTuple):
     was_whole: bool  # Otherwise the last fault has not healed, and the two together may stop writes for a time.
 
 
+Fault = Callable[[Scene], None]
+
+
 def kill_a_broker(scene: Scene) -> None:
     _kill(scene, _any_broker(scene))
 
@@ -37,7 +39,7 @@ def kill_and_restart_at_once(scene: Scene) -> None:
 def kill_two_brokers(scene: Scene) -> None:
     for broker_id in scene.chance.sample(sorted(scene.cluster.brokers), 2):
         scene.cluster.brokers[broker_id].kill()
-        time.sleep(scene.chance.uniform(0, scene.session_timeout_s))
+        _linger(scene, 1)
     scene.cluster.start()
 
 
@@ -58,8 +60,26 @@ def restart_zookeeper(scene: Scene) -> None:
     """By kill -9 or SIGTERM, for less than the session timeout or for more."""
     assert scene.zookeeper
     scene.chance.choice([scene.zookeeper.kill, scene.zookeeper.stop])()
-    time.sleep(scene.chance.uniform(0, 2 * scene.session_timeout_s))
+    _linger(scene, 2)
     scene.zookeeper.start()
+
+
+def pause_zookeeper(scene: Scene) -> None:
+    """It wakes with requests in its sockets that their senders have given up, and sessions to end."""
+    assert scene.zookeeper
+    with scene.zookeeper.paused():
+        _linger(scene, 2)
+
+
+def kill_a_broker_while_zookeeper_is_away(scene: Scene) -> None:
+    """Nobody can fence it, so its partitions stand still until ZooKeeper is back."""
+    assert scene.zookeeper
+    scene.zookeeper.kill()
+    scene.cluster.brokers[broker_id := _any_broker(scene)].kill()
+    _linger(scene, 1)
+    scene.zookeeper.start()
+    _go_on_without(scene, broker_id)
+    scene.cluster.start()
 
 
 def restart_each_in_turn(scene: Scene) -> None:
@@ -68,9 +88,14 @@ def restart_each_in_turn(scene: Scene) -> None:
         broker.restart()
 
 
-def faults_for(has_zookeeper: bool) -> list[Callable[[Scene], None]]:
+def faults_for(has_zookeeper: bool) -> list[Fault]:
     kills = [kill_a_broker, kill_the_controller, kill_and_restart_at_once, kill_two_brokers, kill_every_broker]
-    return [*kills, pause_a_broker, pause_the_controller, restart_each_in_turn, *[restart_zookeeper] * has_zookeeper]
+    outages = [restart_zookeeper, pause_zookeeper, kill_a_broker_while_zookeeper_is_away] if has_zookeeper else []
+    return [*kills, pause_a_broker, pause_the_controller, restart_each_in_turn, *outages]
+
+
+def _linger(scene: Scene, most_sessions: float) -> None:
+    time.sleep(scene.chance.uniform(0, most_sessions * scene.session_timeout_s))
 
 
 def _any_broker(scene: Scene) -> int:
@@ -86,15 +111,13 @@ def _kill(scene: Scene, broker_id: int) -> None:
 def _pause(scene: Scene, broker_id: int) -> None:
     """It wakes believing that it leads, with requests waiting in its sockets."""
     cluster = scene.cluster
-    cluster.send_signal(broker_id, signal.SIGSTOP)
-    try:
+    with cluster.brokers[broker_id].paused():
         time.sleep(scene.session_timeout_s)
         # With SQLite's write lock it stops the others too, until a supervisor kills it. There is none here.
         holder = write_lock_holder(str(cluster.store_path))
         if holder is None or holder[0] != cluster.brokers[broker_id].process.pid:
             _go_on_without(scene, broker_id)
-    finally:
-        cluster.send_signal(broker_id, signal.SIGCONT)
+        _linger(scene, 0.5)  # So that its session in ZooKeeper has sometimes ended, and sometimes not.
 
 
 def _go_on_without(scene: Scene, broker_id: int) -> None:

@@ -1,17 +1,23 @@
 """One run: a cluster under load takes faults in an order that the seed decides, and then everything is checked."""
 
 import time
+import traceback
 from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from tests.chaos.faults import Scene, faults_for
+from tests.chaos.faults import Fault, Scene, faults_for
 from tests.support.cluster import ProcessCluster, session_timeout
 from tests.support.history import Anomaly
-from tests.support.trial import Trial
-from tests.support.zookeeper import ZooKeeperProcess
+from tests.support.record_traffic import RecordTraffic
+from tests.support.trial import Traffic, Trial
+from tests.support.zookeeper import USUAL_TICK, ZooKeeperProcess
+
+# They run side by side. A new one needs only a line here.
+WORKLOADS: dict[str, Callable[[ProcessCluster], Traffic]] = {"records": RecordTraffic}
 
 # Rolls, checkpoints and returns to preferred leaders come often, so that faults fall among them.
 BUSY_SETTINGS = {
@@ -21,44 +27,60 @@ BUSY_SETTINGS = {
 }
 
 
+class Plan(NamedTuple):
+    store: str
+    seed: int
+    seconds: float  # Every kind of fault comes once, however short this is.
+    session_timeout_ms: int
+    workloads: Sequence[str] = ()  # Empty for all.
+    faults: Sequence[Fault] = ()  # Empty for all.
+
+
 class Outcome(NamedTuple):
     faults: Counter[str]
     counts: dict[str, int]
     anomalies: list[Anomaly]
 
 
-def run_chaos(folder: Path, store: str, seed: int, seconds: float, session_timeout_ms: int) -> Outcome:
-    """Every kind of fault comes once, however short the time. Raises TimeoutError if the cluster does not heal."""
-    chance, faults = Random(seed), Counter[str]()
+def run_chaos(folder: Path, plan: Plan) -> Outcome:
+    outcome = Outcome(Counter(), {}, [])
     with ExitStack() as stack:
-        zookeeper = stack.enter_context(ZooKeeperProcess(folder / "zookeeper")) if store == "zookeeper" else None
-        settings = BUSY_SETTINGS | session_timeout(session_timeout_ms)
+        zookeeper = None
+        if plan.store == "zookeeper":
+            zookeeper = stack.enter_context(ZooKeeperProcess(folder / "zookeeper", USUAL_TICK))
+        settings = BUSY_SETTINGS | session_timeout(plan.session_timeout_ms)
         cluster = stack.enter_context(ProcessCluster(folder, settings, zookeeper and f"{zookeeper.connect}/chaos"))
-        trial, kinds, deck = Trial(cluster), faults_for(zookeeper is not None), []
-        with trial.running():
-            started = time.monotonic()
-            while time.monotonic() - started < seconds or len(faults) < len(kinds):
-                deck = deck or chance.sample(kinds, len(kinds))
-                fault, heals_first = deck.pop(), chance.random() < 0.6
-                if heals_first:
-                    cluster.wait_until_whole()
-                    trial.wait_for_progress()
-                time.sleep(chance.uniform(0, 0.5))
-                name = fault.__name__.replace("_", " ")
-                print(f"{time.strftime('%H:%M:%S')}  {time.monotonic() - started:4.0f} s  {name}", flush=True)
-                fault(Scene(cluster, zookeeper, trial, session_timeout_ms / 1000, chance, heals_first))
-                faults[name] += 1
-                for broker in cluster.brokers.values():
-                    broker.check_running()
-        view, history = cluster.view(), trial.workload.history
-    counts = {
-        "records sent": history.sent.total(),
-        "records acknowledged": sum(map(len, history.acknowledged.values())),
-        "records read, by the reader and the group": sum(map(len, history.read.values())),
-        "commits by the group": trial.group.counts["commits"],
-        "assignments to its members": trial.group.counts["assignments"],
-        "other groups that committed": len(history.commits_acknowledged),
-        "leader epochs of the partitions written": sum(view.partitions[each].leader_epoch for each in trial.partitions),
-        "partitions whose replicas were compared": len(view.partitions),
-    }
-    return Outcome(faults, counts, trial.anomalies)
+        trial = Trial(cluster, [WORKLOADS[name] for name in plan.workloads or WORKLOADS])
+        scene = Scene(cluster, zookeeper, trial, plan.session_timeout_ms / 1000, Random(plan.seed), was_whole=True)
+        try:
+            with trial.running():
+                _strike(scene, plan, outcome.faults)
+        except Exception as error:  # A client gave up, a broker stopped or nothing healed. What was kept tells more.
+            traceback.print_exc()
+            outcome.anomalies.append(Anomaly("ended early", "the run", [repr(error)]))
+            cluster.start()
+        outcome.anomalies.extend(trial.anomalies())
+        partitions = cluster.view().partitions.values()
+    for traffic in trial.traffic:
+        outcome.counts.update(traffic.counts())
+    outcome.counts["leader epochs"] = sum(partition.leader_epoch for partition in partitions)
+    outcome.counts["partitions whose replicas were compared"] = len(partitions)
+    return outcome
+
+
+def _strike(scene: Scene, plan: Plan, struck: Counter[str]) -> None:
+    kinds, deck = plan.faults or faults_for(scene.zookeeper is not None), []
+    chance, started = scene.chance, time.monotonic()
+    while time.monotonic() - started < plan.seconds or len(struck) < len(kinds):
+        deck = deck or chance.sample(kinds, len(kinds))
+        fault, heals_first = deck.pop(), chance.random() < 0.6
+        if heals_first:
+            scene.cluster.wait_until_whole()
+            scene.trial.wait_for_progress()
+        time.sleep(chance.uniform(0, 0.5))
+        name = fault.__name__.replace("_", " ")
+        print(f"{time.strftime('%H:%M:%S')}  {time.monotonic() - started:4.0f} s  {name}", flush=True)
+        struck[name] += 1
+        fault(scene._replace(was_whole=heals_first))
+        for broker in scene.cluster.brokers.values():
+            broker.check_running()

@@ -1,24 +1,14 @@
-"""Three broker processes, on each store in turn. What needs ZooKeeper is slow."""
+"""Three broker processes, on each store in turn. `make chaos` repeats most of it on ZooKeeper, so shares skip that."""
 
 import pytest
 
-from tests.support.clients.admin import unique_name
 from tests.support.cluster import ProcessCluster, session_timeout
-from tests.support.zookeeper import ZooKeeperProcess
 
 
-@pytest.fixture(params=["sqlite", pytest.param("zookeeper", marks=pytest.mark.slow)])
+@pytest.fixture(params=["sqlite", pytest.param("zookeeper", marks=[pytest.mark.slow, pytest.mark.whole])])
 def store(request):
     """A value for `zookeeper.connect`, or None for SQLite."""
-    if request.param == "sqlite":
-        return None
-    return f"{request.getfixturevalue('shared_zookeeper').connect}/{unique_name('cluster')}"
-
-
-@pytest.fixture(scope="module")
-def shared_zookeeper(tmp_path_factory):
-    with ZooKeeperProcess(tmp_path_factory.mktemp("zookeeper")) as zookeeper:
-        yield zookeeper
+    return None if request.param == "sqlite" else request.getfixturevalue("zookeeper_connect")
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Clients go on, and nothing that they were promised is lost, when brokers stop, die or lose their disks."""
 
 import shutil
-import signal
 
 import pytest
 
@@ -34,24 +33,16 @@ def test_a_rolling_restart_fails_no_send(cluster):
 
 
 @pytest.mark.slow
+@pytest.mark.whole
 def test_another_broker_takes_over_from_a_paused_controller(cluster):
     with promises_kept(cluster) as trial:
         cluster.wait_until_whole()
         controller = cluster.controller_id()
-        cluster.send_signal(controller, signal.SIGSTOP)
-        cluster.wait_until_fenced(controller)
-        trial.wait_for_progress()
-        cluster.send_signal(controller, signal.SIGCONT)
-        assert cluster.controller_id() != controller
-
-
-@pytest.mark.slow
-def test_a_killed_broker_starts_at_once_though_its_session_lingers(start_cluster, store):
-    cluster = start_cluster(store, session_timeout_ms=60_000)
-    with promises_kept(cluster):
+        with cluster.brokers[controller].paused():
+            cluster.wait_until_fenced(controller)
+            trial.wait_for_progress()
         cluster.wait_until_whole()
-        cluster.brokers[cluster.controller_id()].kill()
-        cluster.start()
+        assert cluster.controller_id() != controller
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""A cluster whose ZooKeeper goes away or loses its leader, and one that moves to ZooKeeper."""
+"""A cluster on ZooKeeper: lingering nodes, an outage, an ensemble that loses its leader, and a move there."""
 
 import sys
 import time
@@ -9,10 +9,11 @@ from ottla.protocol.apis import CREATE_TOPICS
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from tests.support.cluster import ask, rotations
+from tests.support.processes import BrokerProcess
 from tests.support.tools import run
 from tests.support.trial import promises_kept
 from tests.support.waiting import wait_until
-from tests.support.zookeeper import ZooKeeperEnsemble, ZooKeeperProcess
+from tests.support.zookeeper import Browser, ZooKeeperEnsemble, ZooKeeperProcess
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +25,38 @@ def create_topic(cluster, name):
     return ask(cluster.brokers[2].port, CREATE_TOPICS, 5, request).topics[0]
 
 
+def test_brokers_start_at_once_after_kill_9_though_their_nodes_linger(start_cluster, zookeeper_connect):
+    cluster = start_cluster(zookeeper_connect, session_timeout_ms=60_000)
+    with promises_kept(cluster) as trial, Browser(zookeeper_connect) as nodes:
+        cluster.wait_until_whole()
+        cluster.brokers[cluster.controller_id()].kill()
+        cluster.start()
+        trial.wait_for_progress()
+
+        cluster.kill()
+        lingering = {nodes.owner(f"/brokers/ids/{number}") for number in cluster.brokers}
+        cluster.start()
+        assert lingering.isdisjoint(nodes.owner(f"/brokers/ids/{number}") for number in cluster.brokers)
+
+        def are_nodes_current():
+            state, partition = nodes.json("/brokers/topics/records/partitions/0/state"), trial.partitions[0]
+            shown = (state["leader"], sorted(state["isr"]), nodes.json("/controller")["brokerid"])
+            return shown == (cluster.view().partitions[partition].leader_id, [1, 2, 3], cluster.controller_id())
+
+        cluster.wait_until_whole()
+        wait_until(lambda: "controller" in nodes.children("/") and are_nodes_current(), "the classic nodes")
+
+
+def test_another_folder_with_a_running_brokers_id_is_refused(zookeeper_connect, tmp_path):
+    settings = {"zookeeper.connect": zookeeper_connect, "zookeeper.session.timeout.ms": SESSION_TIMEOUT_MS}
+    with BrokerProcess(tmp_path / "first", settings) as first:
+        second = BrokerProcess(tmp_path / "second", settings)
+        with pytest.raises(RuntimeError, match="Error: broker 1 is already running with another data folder"):
+            second.start()
+        assert not (second.data_dir / "meta.properties").exists()
+        first.stop()
+
+
 def test_leaders_serve_while_zookeeper_is_away_and_nothing_needs_a_restart(start_cluster, tmp_path):
     with ZooKeeperProcess(tmp_path / "zookeeper") as zookeeper:
         cluster = start_cluster(f"{zookeeper.connect}/ottla", SESSION_TIMEOUT_MS)
@@ -32,8 +65,8 @@ def test_leaders_serve_while_zookeeper_is_away_and_nothing_needs_a_restart(start
             zookeeper.kill()
             sessions_over = time.monotonic() + 2 * SESSION_TIMEOUT_MS / 1000
             refused = create_topic(cluster, "refused")
-            assert refused.error_code == ErrorCode.REQUEST_TIMED_OUT
-            assert f"ZooKeeper at {zookeeper.connect}" in refused.error_message
+            assert refused.error_code == ErrorCode.BROKER_NOT_AVAILABLE
+            assert f"Nothing was changed: cannot use ZooKeeper at {zookeeper.connect}" in refused.error_message
             while time.monotonic() < sessions_over:
                 trial.wait_for_progress()
             trial.wait_for_progress()
@@ -63,13 +96,14 @@ def test_a_cluster_fails_over_after_its_ensemble_has_lost_its_leader(start_clust
             cluster.start()
 
 
-def test_a_cluster_moves_from_sqlite_to_zookeeper_with_its_records_and_offsets(start_cluster, shared_zookeeper):
-    cluster, connect = start_cluster(None), f"{shared_zookeeper.connect}/migrated"
+def test_a_cluster_moves_from_sqlite_to_zookeeper_with_its_records_and_offsets(start_cluster, zookeeper_connect):
+    cluster = start_cluster(None)
     with promises_kept(cluster):
         for broker in cluster.brokers.values():
             broker.stop()
-        run(sys.executable, "-m", "ottla", "metadata", "migrate", "--data-dir", cluster.store_path.parent, connect)
+        options = ["--data-dir", cluster.store_path.parent, "--zookeeper", zookeeper_connect]
+        run(sys.executable, "-m", "ottla", "metadata", "migrate", *options)
         for broker in cluster.brokers.values():
             del broker.settings["metadata.store.path"]
-            broker.settings["zookeeper.connect"] = connect
+            broker.settings["zookeeper.connect"] = zookeeper_connect
         cluster.start()

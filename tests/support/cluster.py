@@ -1,6 +1,5 @@
 """Several `ottla serve` processes over one metadata store, with no supervisor: the caller decides who runs."""
 
-import os
 import socket
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -131,9 +130,6 @@ class ProcessCluster:
 
     def wait_until_fenced(self, broker_id: int) -> None:
         wait_until(lambda: broker_id not in self.view(broker_id).broker_ids, f"broker {broker_id} to be fenced")
-
-    def send_signal(self, broker_id: int, number: int) -> None:
-        os.kill(self.brokers[broker_id].process.pid, number)
 
 
 def rotations(count: int, size: int = 3) -> list[list[int]]:

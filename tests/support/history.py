@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 Partition = tuple[str, int]
@@ -22,6 +22,15 @@ class History:
     # The highest offset of each group. A group's commits only rise.
     commits_sent: dict[str, int] = field(default_factory=dict)
     commits_acknowledged: dict[str, int] = field(default_factory=dict)
+
+    def as_of_now(self) -> "History":
+        """What clients are told from now on is left out. What they send is not, as it may be in a log read later."""
+        return replace(
+            self,
+            acknowledged={partition: list(entries) for partition, entries in list(self.acknowledged.items())},
+            read={partition: list(entries) for partition, entries in list(self.read.items())},
+            commits_acknowledged=dict(self.commits_acknowledged),
+        )
 
 
 class Anomaly(NamedTuple):

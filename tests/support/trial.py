@@ -1,54 +1,62 @@
-"""Holds a cluster to its promises: clients work throughout a block, and everything is checked when the block ends."""
+"""Holds a cluster to its promises: clients work throughout a block, and everything is checked afterwards."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Protocol
 
-from tests.support.cluster import ProcessCluster, rotations
-from tests.support.group_workload import GroupWorkload
+from tests.support.cluster import ProcessCluster
 from tests.support.history import Anomaly
+from tests.support.record_traffic import RecordTraffic
 from tests.support.replicas import diverged_replicas
-from tests.support.workload import Workload
 
-PRODUCERS = 2
-PAUSE_S = 0.04  # About a thousand records a second in all.
+
+class Traffic(Protocol):
+    """One kind of work with its own topics, clients and checker. It is made from the running cluster."""
+
+    def running(self) -> AbstractContextManager[None]:
+        """Its clients work during the block. Unless that fails, they then settle all that they have begun."""
+
+    def wait_for_progress(self) -> None:
+        """Until new work has been acknowledged everywhere. Raises what a client raised, or TimeoutError."""
+
+    def anomalies(self) -> list[Anomaly]:
+        """After the block, compares what the clients were told with what the cluster holds."""
+
+    def counts(self) -> dict[str, int]:
+        """How much was done, by a name for people to read."""
 
 
 class Trial:
-    """Idempotent producers with acks=all, a reader, a consumer group, and commits spread over every coordinator."""
-
-    def __init__(self, cluster: ProcessCluster, topic: str = "trial", partitions: int = 6) -> None:
+    def __init__(self, cluster: ProcessCluster, kinds: Sequence[Callable[[ProcessCluster], Traffic]]) -> None:
         self._cluster = cluster
-        self.partitions = cluster.create_topic(topic, rotations(partitions))
-        self.workload = Workload(cluster.address, self.partitions, PRODUCERS, PAUSE_S)
-        self.group = GroupWorkload(cluster.address, self.partitions, self.workload.history)
-        self.anomalies: list[Anomaly] = []
+        self.traffic = [kind(cluster) for kind in kinds]
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """The block must leave every broker running. The cluster then has to heal by itself."""
-        with self.group:
-            with self.workload:
-                self.wait_for_progress()
-                yield
-                self._cluster.wait_until_whole()
-                self.wait_for_progress()
-            self.group.wait_until_caught_up()
-        self.anomalies = self.workload.anomalies() + self.group.anomalies() + diverged_replicas(self._cluster)
-        if failures := self.workload.failed_writes:
-            self.anomalies.append(Anomaly("send failed", "producers", failures[:5]))
-        for number, broker in self._cluster.brokers.items():
-            if "Traceback" in broker.log:
-                self.anomalies.append(Anomaly("traceback", f"broker {number}", [str(broker.log_path)]))
+        with ExitStack() as stack:
+            for traffic in self.traffic:
+                stack.enter_context(traffic.running())
+            self.wait_for_progress()
+            yield
+            self._cluster.wait_until_whole()
+            self.wait_for_progress()
 
     def wait_for_progress(self) -> None:
-        """Until every partition has taken new writes, and the group has read and committed them."""
-        self.workload.wait_for_progress(20)
-        self.group.wait_until_caught_up()
+        for traffic in self.traffic:
+            traffic.wait_for_progress()
+
+    def anomalies(self) -> list[Anomaly]:
+        found = [anomaly for traffic in self.traffic for anomaly in traffic.anomalies()]
+        for number, broker in self._cluster.brokers.items():
+            if "Traceback" in broker.log:
+                found.append(Anomaly("traceback", f"broker {number}", [str(broker.log_path)]))
+        return found + diverged_replicas(self._cluster)
 
 
 @contextmanager
-def promises_kept(cluster: ProcessCluster) -> Iterator[Trial]:
-    trial = Trial(cluster)
+def promises_kept(cluster: ProcessCluster) -> Iterator[RecordTraffic]:
+    trial = Trial(cluster, [RecordTraffic])
     with trial.running():
-        yield trial
-    assert trial.anomalies == []
+        yield trial.traffic[0]
+    assert trial.anomalies() == []

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -11,16 +12,17 @@ from typing import Self
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Message,
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
 
-from tests.support.clients.admin import outcome
+from ottla.protocol.apis import FIND_COORDINATOR, OFFSET_FETCH
+from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
+from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, WantedOffsets
+from tests.support.cluster import ask
 from tests.support.history import Anomaly, Entry, History, Partition, find_anomalies
 from tests.support.waiting import wait_until
 
@@ -31,6 +33,7 @@ EAGER_CLIENT |= {"socket.timeout.ms": 5000, "topic.metadata.refresh.interval.ms"
 EAGER_CLIENT |= {"socket.connection.setup.timeout.ms": 2000, "metadata.max.age.ms": 900_000}
 COMMITS_PER_GROUP = 3
 BURST_RECORDS = 20
+READ_BACK_S = 300
 
 
 def value_of(number: int) -> bytes:
@@ -53,6 +56,7 @@ class Workload:
         self.history = History()
         self.failed_writes: list[KafkaError] = []
         self._settings = {"bootstrap.servers": address, **EAGER_CLIENT}
+        self._first_port = int(address.partition(",")[0].rpartition(":")[2])
         self._partitions = partitions
         self._shares = [partitions[number::producers] for number in range(producers)]
         self._pause_s = pause_s
@@ -87,8 +91,9 @@ class Workload:
         wait_until(progressed, "writes and commits to be acknowledged", interval_s=0.002)
 
     def anomalies(self) -> list[Anomaly]:
-        """Reads everything back, once the workload is closed."""
-        return find_anomalies(self.history, self._stored_logs(), self._stored_commits())
+        """Reads everything back, once the workload is closed. After a failure, its clients may still hear more."""
+        told = self.history.as_of_now()
+        return find_anomalies(told, self._stored_logs(), self._stored_commits())
 
     def _run(self, task: Callable[[], None]) -> None:
         try:
@@ -143,15 +148,33 @@ class Workload:
 
     def _stored_logs(self) -> dict[Partition, list[Entry]]:
         logs: dict[Partition, list[Entry]] = defaultdict(list)
-        self._read_until(lambda ended: len(ended) == len(self._partitions), logs)
+        deadline = time.monotonic() + READ_BACK_S
+
+        def is_done(ended: set[Partition]) -> bool:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"waited {READ_BACK_S} s for the end of {set(self._partitions) - ended}")
+            return len(ended) == len(self._partitions)
+
+        self._read_until(is_done, logs)
         return logs
 
     def _stored_commits(self) -> dict[str, int]:
-        admin, commits = AdminClient(self._settings), {}
-        for group in self.history.commits_sent:
-            found = outcome(admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
-            commits[group] = max((each.offset for each in found.topic_partitions), default=-1)
-        return commits
+        """Not through the admin client: librdkafka crashes if the coordinator it asks is not available."""
+        return {
+            group: wait_until(partial(self._stored_commit, group), f"the offsets of {group}")[0]
+            for group in list(self.history.commits_sent)
+        }
+
+    def _stored_commit(self, group: str) -> list[int]:
+        """One offset, or none if the question must be asked again."""
+        topic, index = self._partitions[0]
+        found = ask(self._first_port, FIND_COORDINATOR, 2, FindCoordinatorRequest(key=group))
+        if found.error_code:
+            return []
+        reply = ask(
+            found.port, OFFSET_FETCH, 5, OffsetFetchRequest(group, [WantedOffsets(topic, partition_indexes=[index])])
+        )
+        return [] if reply.error_code else [reply.topics[0].partitions[0].committed_offset]
 
     def _read_until(self, done: Callable[[set[Partition]], bool], into: dict[Partition, list[Entry]]) -> None:
         """Reads from the start. `done` is given the partitions whose end has been reached."""
