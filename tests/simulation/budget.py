@@ -7,7 +7,7 @@ Any other power cut, and any empty disk, may cost a broker records that it had v
 min.insync.replicas brokers, so one fewer than that may be in this state at a time. A broker leaves it by being back
 in the ISR of each of its partitions.
 
-Never: an unclean election, or a reassignment to fewer replicas than a partition's writes need.
+Never: an unclean election, or a reassignment that leaves fewer copies than were counted on.
 """
 
 import contextlib
@@ -23,9 +23,16 @@ class Budget:
     def is_power_cut_harmless(self):
         return self._world.plan.settings["log_flush_interval_messages"] == 1
 
+    @property
+    def copies(self):
+        """The fewest that a committed record has: in any partition, or in one that is yet to get the defaults."""
+        world, settings = self._world, self._world.plan.settings
+        minimums = [world.image.policy(topic).min_isr(state) for topic, _, state in world.partitions()]
+        return min(settings["min_insync_replicas"], settings["default_replication_factor"], *minimums)
+
     def may_lose_data(self, machine):
         self._short = {other: None for other in self._short if not self._has_caught_up(other)}
-        return len({machine, *self._at_risk, *self._short}) < self._fewest_copies()
+        return len({machine, *self._at_risk, *self._short}) < self.copies
 
     @contextlib.contextmanager
     def losing_data(self, machine):
@@ -35,13 +42,6 @@ class Budget:
         yield
         self._at_risk.remove(machine)
         self._short[machine] = None
-
-    def fewest_replicas(self, topic, state):
-        """That a reassignment must leave."""
-        return self._world.image.policy(topic).min_isr(state)
-
-    def _fewest_copies(self):
-        return min((self.fewest_replicas(topic, state) for topic, _, state in self._world.partitions()), default=0)
 
     def _has_caught_up(self, machine):
         states = [state for _, _, state in self._world.partitions() if machine.broker_id in state.replicas]

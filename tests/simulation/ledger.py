@@ -33,9 +33,6 @@ class Ledger:
     def of(self, topic_name, number):
         return self.partitions[self._world.image.topics[topic_name].topic_id, number]
 
-    def end_of(self, key):
-        return self.partitions[key].end_offset
-
     def observe(self, machine):
         """Runs after each step of a broker, and changes nothing in it."""
         for partition in machine.partitions.values():

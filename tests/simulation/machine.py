@@ -8,6 +8,7 @@ from ottla.broker.settings import Listener, Settings
 from ottla.errors import OttlaError
 from ottla.host import Host
 from ottla.metadata.store import BrokerIdInUse, StoreUnavailable
+from ottla.storage.folder import DataFolder
 from tests.simulation.disk import MemoryDisk
 from tests.simulation.loop import Process, VirtualClock, VirtualWorkers, draw_delay_ms
 from tests.simulation.network import MemoryNetwork
@@ -52,6 +53,11 @@ class Machine:
         """Whether the store's newest word on this broker is about the run that is now alive."""
         registered = self._world.image.brokers.get(self.broker_id)
         return self.services is not None and registered.epoch == self.services.replicas.context.broker_epoch
+
+    def partition_folders(self):
+        """Not one whose topic id a power cut took before its first flush: a folder is never removed by its name."""
+        stored = (each for path in self._settings.log_dirs for each in DataFolder(self.disk, path).partitions())
+        return [f"{each.topic}-{each.number}" for each in stored if each.topic_id is not None]
 
     def start(self):
         world = self._world

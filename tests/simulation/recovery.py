@@ -27,11 +27,17 @@ def _lacks(world):
     for topic, number, state in world.partitions():
         if sorted(state.isr) != sorted(state.replicas) or state.leader not in state.isr or state.reassignment:
             yield describe_partition(topic, number, state)
-        key = (topic.topic_id, number)
-        for machine in world.machines.values():
-            partition = machine.partitions.get(key)
-            if (partition is not None) != (machine.broker_id in state.replicas):
-                yield f"{machine} {'still has' if partition else 'lacks'} {topic.name}-{number}"
-            elif partition and not partition.high_watermark == partition.log.end_offset == world.ledger.end_of(key):
-                marks = f"high watermark {partition.high_watermark} and end {partition.log.end_offset}"
-                yield f"{partition} on {machine} has {marks}, and {world.ledger.end_of(key)} records are committed"
+    for machine in world.machines.values():
+        yield from _lacks_of(machine, world)
+
+
+def _lacks_of(machine, world):
+    assigned = [f"{topic.name}-{n}" for topic, n, state in world.partitions() if machine.broker_id in state.replicas]
+    for held in (list(map(str, machine.partitions.values())), machine.partition_folders()):
+        if sorted(held) != sorted(assigned):
+            yield f"{machine} holds {sorted(held)}, and is assigned {sorted(assigned)}"
+    for key, partition in machine.partitions.items():
+        committed_offset = world.ledger.partitions[key].end_offset
+        if not partition.high_watermark == partition.log.end_offset == committed_offset:
+            marks = f"high watermark {partition.high_watermark} and end {partition.log.end_offset}"
+            yield f"{partition} on {machine} has {marks}, and all before {committed_offset} is committed"

@@ -11,7 +11,7 @@ from tests.simulation.parts import fault
 async def reassign(world, random):
     """To other brokers, more or fewer, or only into another order. A move under way may be cancelled instead."""
     topic, number, state = random.choice(world.partitions())
-    count = random.randint(world.budget.fewest_replicas(topic, state), min(len(world.machines), 4))
+    count = random.randint(world.budget.copies, min(len(world.machines), 4))
     target = None if state.reassignment and random.random() < 0.5 else random.sample(list(world.machines), count)
     place = TopicPartition(topic.name, number)
     await _ask(world, f"reassign {place} to {target}", lambda admin: admin.reassign(place, target))

@@ -95,8 +95,7 @@ class Records(Workload):
 
     async def verify(self):
         for name in self.producers:
-            for outcome in [await self._send(name, place) for place in self.places]:
-                await self._succeeds(name, outcome)
+            await asyncio.gather(*(self._write_once(name, place) for place in self.places))
         newcomer, reread = self._consumer("newcomer"), defaultdict(list)
         await newcomer.assign(self.places)
         for consumer, read in ((self.consumer, self.read), (newcomer, reread)):
@@ -111,11 +110,13 @@ class Records(Workload):
             ):
                 self.world.fail(kind, f"in {place}, {message}")
 
-    async def _succeeds(self, name, outcome):
-        """A client may have news from before the last fault, and learns otherwise only by a failure."""
-        await asyncio.wait([outcome])
-        if outcome.exception():
-            self.world.fail("no recovery", f"{name} cannot write to a whole cluster: {outcome.exception()}")
+    async def _write_once(self, name, place):
+        """A short delivery timeout can pass in one back-off and a return to the preferred leader, hence two tries."""
+        for _ in range(2):
+            await asyncio.wait([outcome := await self._send(name, place)])
+            if outcome.exception() is None:
+                return
+        self.world.fail("no recovery", f"{name} cannot write to a whole cluster: {outcome.exception()}")
 
     async def _read_to_the_end(self, consumer, read):
         world, deadline_ms = self.world, self.world.scheduler.now_ms + 5000
@@ -132,19 +133,21 @@ class Records(Workload):
         for value, offset in self.acknowledged.items():
             if self.sent[value] == place and log.get(offset) != value:
                 yield "lost", f"{value} was acknowledged at offset {offset}, which holds {log.get(offset)}"
-        first_offsets, latest = {}, {}
+        offsets, latest = {}, {}
         for offset, value in log.items():
             name, number = value.split(".")
-            last_offset, last_number = latest.get(name, (offset, -1))
-            latest[name] = (offset, int(number))
+            # A replica that copies a log after retention has cut it cannot know the batches that were cut.
+            known_from = committed.starts[offset]
+            last_offset, last_number = latest.get(name, (-1, -1))
             if self.sent.get(value) != place:
                 yield "invented", f"{value} at offset {offset} was never sent there"
             elif value in self.refused:
                 yield "refused but stored", f"{value} is at offset {offset}, though its producer was told otherwise"
-            elif first_offsets.setdefault(value, offset) != offset:
-                yield "duplicated", f"{value} is at offsets {first_offsets[value]} and {offset}"
-            elif int(number) < last_number:
+            elif offsets.get(value, -1) >= known_from:
+                yield "duplicated", f"{value} is at offsets {offsets[value]} and {offset}"
+            elif int(number) < last_number and last_offset >= known_from:
                 yield "reordered", f"{value} at offset {offset} follows {log[last_offset]}"
+            offsets[value], latest[name] = offset, (offset, int(number))
 
 
 def _judge_reads(read, log, committed):
