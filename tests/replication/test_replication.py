@@ -1,5 +1,6 @@
 """Leaders and followers, on three real brokers."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.fetch import ReplicaState
 from ottla.protocol.messages.list_offsets import EARLIEST
 from ottla.protocol.messages.metadata import MetadataRequest
+from ottla.replication.journal import Journal
 from tests.support.disks import SwitchedDisk
 from tests.support.waiting import wait_until
 from tests.support.wire import batch_of, fetch_request, produce_request
@@ -102,6 +104,23 @@ def test_below_the_minimum_acks_all_is_refused_and_acks_1_stays_unseen(slowable,
     assert (wire.list_offset("t").offset, slowable.state("t").eligible) == (1, (2,))
     slowable.start(3)
     assert values(slowable) == [b"first", b"in doubt", b"unseen"]
+
+
+def test_a_coordinator_that_is_loading_waits_through_a_small_isr_and_does_not_back_off(slowable, disks):
+    async def replay(entries):
+        return entries[-1].value
+
+    slowable[3].stop()
+    disks[2].is_full = True
+    slowable[1].connect().produce("t", batch_of(b"uncommitted"), acks=1)
+    journal = slowable[1].on_loop(lambda: Journal(slowable[1].partition("t"), 60_000))
+    loading = slowable[1].on_loop(lambda: asyncio.ensure_future(journal.load(slowable[1].clock, replay)))
+    slowable[2].stop()
+    slowable.wait_for_isr("t", [1])
+    assert slowable[1].on_loop(lambda: journal.status) == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+    slowable.start(3)
+    wait_until(loading.done, "the load")
+    assert loading.result() == b"uncommitted"
 
 
 def test_a_stopping_leader_hands_over_first_and_a_retry_is_not_stored_twice(cluster):

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LOAD_RETRY_MS = 5000
+# The followers may catch up at any moment, and a load that had backed off would miss it.
+_WORTH_WAITING = (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND)
 
 
 class Entry(NamedTuple):
@@ -97,7 +99,7 @@ class Journal:
         while True:
             try:
                 while not self.is_committed:
-                    if (error := await self.when_committed()) not in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT):
+                    if (error := await self.when_committed()) not in _WORTH_WAITING:
                         raise Refusal(error, f"the wait for its replicas ended with {error.name}")
                 state = await replay(await self._read_latest())
             except OttlaError as error:

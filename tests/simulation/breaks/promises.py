@@ -2,7 +2,7 @@
 
 from unittest import mock
 
-from ottla.groups.journal import Journal
+from ottla.replication.journal import Journal
 from ottla.replication.leadership import Leadership
 from ottla.replication.partition import Partition
 from ottla.storage.producers import Producers

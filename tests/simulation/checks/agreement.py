@@ -21,6 +21,8 @@ class Agreement(Check):
         if log.start_offset and log.config.retention_bytes < 0:
             self.world.fail("lost", f"{partition} on {machine} starts at {log.start_offset}, without retention")
         for offset in range(max(start_offset, log.start_offset), log.high_watermark):
-            if (record := records.get(offset)) is None or record != committed[offset]:
+            record = records.get(offset)
+            is_compacted_away = record is None and partition.config.batches.requires_keys
+            if not is_compacted_away and (record is None or record != committed[offset]):
                 message = f"{partition} on {machine} has {record} at {offset}; {committed.get(offset)} was committed"
                 self.world.fail("diverged", message)

@@ -19,7 +19,7 @@ class Offsets(Workload):
 
     async def prepare(self):
         world = self.world
-        self.config = ClientConfig(**world.client_options("committer"))
+        self.config = ClientConfig(**world.client_options("committer") | {"default_api_timeout_ms": 3000})
         self.cluster = Cluster(world.client_host("committer"), self.config)
         self.possible = {}  # For each group, the offsets that it may end with. None stands for no commit.
         self.late = {}  # Those of them that may still be on their way in a request that was given up.
