@@ -15,10 +15,9 @@ from ottla.protocol.apis import METADATA
 from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
 from tests.support.cluster import ProcessCluster, ask, rotations
 from tests.support.waiting import wait_until
-from tests.support.zookeeper import ZooKeeperProcess
+from tests.support.zookeeper import USUAL_TICK, ZooKeeperProcess
 
 OTHER_PARTITIONS = 50  # As many as the offsets topic has, so that more than one leadership moves.
-ZOOKEEPER_TICK_MS = 100
 TARGETS_MS = {"SQLite": 1000, "ZooKeeper": Settings().zookeeper_session_timeout_ms + 1000}
 _RETRY_S = 0.005
 _VICTIMS = {"not the controller": False, "the controller": True}
@@ -31,7 +30,7 @@ def report(folder: Path, rounds: int, with_zookeeper: bool) -> str:
             median, worst, target = statistics.median(times_ms), max(times_ms), TARGETS_MS[store]
             met = "yes" if worst <= target else "NO"
             rows.append([store, victim, f"{median:,.0f}", f"{worst:,.0f}", f"worst at most {target:,}", met])
-    tick = f" ZooKeeper, which ends a session on a tick, has tickTime={ZOOKEEPER_TICK_MS}." if with_zookeeper else ""
+    tick = f" ZooKeeper has its usual tickTime={USUAL_TICK['tickTime']}." if with_zookeeper else ""
     return f"Failover: from kill -9 to an acknowledged write, in {rounds} rounds.{tick}\n\n{markdown(rows)}"
 
 
@@ -40,7 +39,7 @@ def _measure(folder: Path, store: str, rounds: int) -> dict[str, list[float]]:
     with ExitStack() as stack:
         connect = None
         if store == "ZooKeeper":
-            zookeeper = ZooKeeperProcess(folder / "zookeeper", {"tickTime": ZOOKEEPER_TICK_MS})
+            zookeeper = ZooKeeperProcess(folder / "zookeeper", USUAL_TICK)
             connect = f"{stack.enter_context(zookeeper).connect}/bench"
         cluster = stack.enter_context(ProcessCluster(folder, zookeeper=connect))
         cluster.create_topic("others", rotations(OTHER_PARTITIONS))
