@@ -1,7 +1,6 @@
 """AlterPartitionReassignments and ListPartitionReassignments, on three brokers."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -10,9 +9,9 @@ from ottla.protocol.messages.describe_configs import BROKER, TOPIC
 from ottla.protocol.messages.incremental_alter_configs import DELETE, SET
 from ottla.protocol.messages.list_partition_reassignments import ReassignmentQuery
 from tests.broker.handlers.admin_requests import alter, described, moving, reassign
-from tests.support import kafka
 from tests.support.clusters import ThreadCluster
-from tests.support.java import require_java
+from tests.support.java import kafka_tool
+from tests.support.tools import run
 from tests.support.waiting import wait_until
 from tests.support.wire import batch_of
 
@@ -97,20 +96,15 @@ def test_cancel_deletes_the_unfinished_copy(cluster):
 
 @pytest.mark.slow
 def test_kafkas_tools_throttle_cancel_verify_and_elect(cluster, tmp_path):
-    require_java()
     plan = tmp_path / "plan.json"
     plan.write_text(json.dumps({"version": 1, "partitions": [{"topic": "t", "partition": 0, "replicas": [3, 1]}]}))
     wire, rate = cluster[1].connect(), "leader.replication.throttled.rate"
 
-    def run(tool, *options):
-        java = ["java", *kafka.TOOL_FLAGS, "-cp", kafka.classpath(), f"org.apache.kafka.tools.{tool}"]
-        command = [*java, "--bootstrap-server", cluster.bootstrap_servers, *options]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=100)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+    def tool(name, *options):
+        return run(*kafka_tool(name), "--bootstrap-server", cluster.bootstrap_servers, *options).stdout
 
     def reassign_tool(*options):
-        return run("reassign.ReassignPartitionsCommand", "--reassignment-json-file", str(plan), *options)
+        return tool("reassign.ReassignPartitionsCommand", "--reassignment-json-file", str(plan), *options)
 
     assert "Successfully started" in reassign_tool("--execute", "--throttle", "5")
     assert described(wire, BROKER, "1", rate) == {rate: ("5", 2)}
@@ -125,6 +119,6 @@ def test_kafkas_tools_throttle_cancel_verify_and_elect(cluster, tmp_path):
     assert (described(wire, BROKER, "1", rate), cluster.image.topics["t"].overrides) == ({}, {})
 
     assert cluster.state("t").leader == 1
-    output = run("LeaderElectionCommand", "--election-type", "preferred", "--all-topic-partitions")
+    output = tool("LeaderElectionCommand", "--election-type", "preferred", "--all-topic-partitions")
     assert "Successfully completed" in output
     assert cluster.state("t").leader == 3
