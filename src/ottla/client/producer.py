@@ -62,8 +62,8 @@ class AsyncProducer:
         if self._waiting or size_bytes > self._free_bytes:
             await self._wait_for_room(place, size_bytes)
         self._cluster.check_open()
-        if self._tasks.failure is not None:
-            raise self._tasks.failure
+        if self._sender.failure is not None:
+            raise self._sender.failure
         if (queue := self._sender.queues.get(place)) is None:
             queue = self._sender.queues[place] = BatchQueue(place, config, self._release)
             self._cluster.use_topic(topic)

@@ -30,6 +30,7 @@ class Sender:
         self.wake = asyncio.Event()
         self._errands = Errands(cluster, self.wake.set)
         self._producer_id = NO_PRODUCER_ID
+        self.failure: Exception | None = None
 
     async def run(self) -> None:
         try:
@@ -37,6 +38,7 @@ class Sender:
                 self._errands.check()
                 await self._clock.wait(self.wake, min(self._send_ready(), self._config.metadata_max_age_ms))
         except Exception as error:
+            self.failure = error  # At once: a record taken while the errands end would never get an outcome.
             self.abandon(f"the producer has failed with {error!r}. Make a new one.")
             raise
         finally:

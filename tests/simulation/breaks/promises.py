@@ -2,9 +2,12 @@
 
 from unittest import mock
 
+from ottla.client import batches
+from ottla.protocol.errors import ErrorCode
 from ottla.replication.journal import Journal
 from ottla.replication.leadership import Leadership
 from ottla.replication.partition import Partition
+from ottla.storage.log import Log
 from ottla.storage.producers import Producers
 from tests.simulation.parts import Break
 
@@ -26,6 +29,16 @@ early_acknowledgement = _break(Partition, "is_acknowledged", lambda *_: True, ("
 no_idempotence = _break(
     Producers, "find_duplicate", lambda *_: None, ("duplicated", "reordered"), ("partition", "reset")
 )
+
+
+def _read_to_the_end(log, offset, limit_offset, *arguments, read=Log.read, **options):
+    return read(log, offset, log.end_offset, *arguments, **options)
+
+
+dirty_reads = _break(Log, "read", _read_to_the_end, ("withdrawn",), ("usurp",))
+
+# The producer takes every error, even a broken connection, to mean that nothing was written.
+false_refusal = _break(batches, "_NOTHING_WRITTEN", {None, *ErrorCode}, ("refused but stored",), ("partition", "pause"))
 
 early_offset_commit = _break(
     Journal, "is_committed", True, ("commit lost",), ("usurp", "elect"), ("Offsets", "Records")
