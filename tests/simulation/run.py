@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import hashlib
 import logging
+import signal
 import textwrap
+import traceback
 from collections import Counter
 from dataclasses import dataclass
 from random import Random
@@ -22,6 +24,7 @@ STORM_MS = 6000  # Faults begin for this long.
 _MAX_GAP_MS = 1200
 _MAX_RUN_MS = 120_000
 _MAX_STEPS = 500_000
+_MAX_CPU_S = 20  # For a loop that never yields, which no count of steps can end.
 _TRACE_LINES = 120
 _UNBROKEN = Break(contextlib.nullcontext, ())
 
@@ -67,7 +70,8 @@ def simulate(seed: int, broken: str | None = None) -> Outcome:
 
     world, counts = World(seed, plan), Counter()
     world.checks = [check(world) for name, check in find(Check).items() if bug.checks is None or name in bug.checks]
-    with bug.patch(), mock.patch.object(metadata_log, "SNAPSHOT_EVERY_COMMITS", plan.commits_per_snapshot):
+    often_snapshots = mock.patch.object(metadata_log, "SNAPSHOT_EVERY_COMMITS", plan.commits_per_snapshot)
+    with bug.patch(), often_snapshots, _watchdog(world):
         with _logging_to(world):
             _run(world, _direct(world, [workload(world) for workload in workloads.values()], faults, counts))
         counts["records committed"] = sum(len(committed.records) for committed in world.ledger.partitions.values())
@@ -131,6 +135,21 @@ async def _storm(world, faults, counts):
             await world.sleep(random.uniform(0, 10) * world.plan.network_delay_ms)  # So that writes are under way.
             injected.append(world.spawn(inject(name)))
     await asyncio.gather(*injected)
+
+
+@contextlib.contextmanager
+def _watchdog(world):
+    def interrupt(_, frame):
+        world.fail("busy loop", f"the run has used up its CPU time, at\n{''.join(traceback.format_stack(frame))}")
+        raise RuntimeError("interrupted")
+
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _MAX_CPU_S, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
 
 
 class _TraceHandler(logging.Handler):

@@ -5,8 +5,11 @@ from random import Random
 
 import pytest
 
+from ottla.replication.replicas import Replicas
+from tests.simulation import run
 from tests.simulation.loop import Process, Scheduler
 from tests.simulation.network import Links, MemoryNetwork
+from tests.simulation.plan import draw_plan
 
 
 @pytest.fixture
@@ -31,6 +34,18 @@ def test_a_paused_process_catches_up_and_a_killed_one_runs_not_even_a_finally(sc
         outside.after(at_ms, action)
     scheduler.run(1000)
     assert times == [1000, 4200, 5200]
+
+
+def test_a_loop_that_never_yields_fails_its_seed_and_says_where(monkeypatch):
+    def spin(*_):
+        while True:
+            pass
+
+    monkeypatch.setattr(run, "_MAX_CPU_S", 0.1)
+    monkeypatch.setattr(run, "draw_plan", lambda random, _: draw_plan(random, brokers=1))
+    monkeypatch.setattr(Replicas, "apply", spin)
+    kind, message = run.simulate(0).violation
+    assert (kind, "in spin" in message) == ("busy loop", True)
 
 
 class Collector(asyncio.BufferedProtocol):

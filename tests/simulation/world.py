@@ -101,7 +101,10 @@ class World:
             self.trace.append((self.scheduler.now_ms, self.scheduler.current.name if by is None else by, text))
 
     def fail(self, kind: str, message: str):
-        """Ends the run after this step. It does not raise, as the broker's code may be further up the stack."""
+        """Ends the run after this step. It does not raise, as the broker's code may be further up the stack.
+
+        So a caller in a loop must leave it, or wait.
+        """
         if self.violation is None:
             self.note(f"{kind}: {message.splitlines()[0]}", by="VIOLATION")
             self.violation = Violation(kind, message)

@@ -90,6 +90,7 @@ class Records(Workload):
                 read[TopicPartition(TOPIC, record.partition)].append((record.offset, record.value.decode()))
         except LogTruncated as error:
             self.world.fail("withdrawn", str(error))
+            raise
         except TimedOut as error:
             self.world.note(str(error), by="consumer")
 
