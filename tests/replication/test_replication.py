@@ -155,6 +155,17 @@ def test_follower_drops_records_of_a_lost_epoch(slowable, disks):
     assert values(slowable) == [b"first", b"kept"]
 
 
+def test_a_follower_hears_the_high_watermark_again_after_it_has_truncated(slowable, disks):
+    slowable[1].connect().produce("t", batch_of(b"second"))
+    disks[2].is_full = disks[3].is_full = True
+    slowable[1].connect().produce("t", batch_of(b"lost"), acks=1)
+    slowable[1].stop()
+    (slowable[1].data_dir / "t-0" / "checkpoint").unlink()  # As if it had crashed before writing one.
+    wait_until(lambda: slowable[2].partition("t").high_watermark == 2, "the new leader to catch up")
+    slowable.start(1)
+    wait_until(lambda: slowable[1].partition("t").high_watermark == 2, "the follower's high watermark", timeout_s=20)
+
+
 def test_a_new_leader_names_no_latest_offset_until_it_has_caught_up(slowable, disks):
     disks[3].is_full = True
     slowable[1].connect().produce("t", batch_of(b"second"), acks=1)

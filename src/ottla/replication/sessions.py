@@ -75,6 +75,8 @@ class Session:
                 if (entry := self.entries.get((name, wanted.partition))) is None:
                     entry = self.entries[name, wanted.partition] = Entry(self, name, wanted)
                 entry.wanted = wanted
+                if self.is_follower:  # It takes no marks from an answer that says to truncate, or is of an old epoch.
+                    entry.sent = None
                 self.unsettled[entry] = None
         for gone in request.forgotten_topics_data if request.session_epoch > 0 else ():
             for index in gone.partitions:
