@@ -6,7 +6,7 @@ import msgspec
 
 from ottla.groups.classic import joining, membership, upkeep
 from ottla.groups.classic.joining import Joiner
-from ottla.groups.config import GroupConfig
+from ottla.groups.config import ConsumerTiming, GroupConfig
 from ottla.groups.effects import Moment
 from ottla.groups.state import ShardState
 from ottla.protocol.errors import ErrorCode, Refusal
@@ -19,6 +19,8 @@ from ottla.protocol.offsets_topic import decode_record, encode_record
 
 SESSION_MS = 10_000
 REBALANCE_MS = 30_000
+CHECK_INTERVAL_MS = 600_000
+RETENTION_MS = 10 * CHECK_INTERVAL_MS
 CONFIG = GroupConfig(
     initial_rebalance_delay_ms=0,
     min_session_timeout_ms=6000,
@@ -26,6 +28,12 @@ CONFIG = GroupConfig(
     max_size=1000,
     offset_metadata_max_bytes=4096,
     commit_timeout_ms=5000,
+    offsets_retention_ms=RETENTION_MS,
+    retention_check_interval_ms=CHECK_INTERVAL_MS,
+    consumer_timing=ConsumerTiming(SESSION_MS, 1000),
+    consumer_max_size=2000,
+    consumer_assignors=("uniform", "range"),
+    migration_policy="bidirectional",
 )
 
 

@@ -1,7 +1,7 @@
 """Turns the broker's settings into the record that groups obey."""
 
 from ottla.broker.settings import Settings
-from ottla.groups.config import GroupConfig
+from ottla.groups.config import ConsumerTiming, GroupConfig
 
 
 def group_config(settings: Settings) -> GroupConfig:
@@ -12,4 +12,12 @@ def group_config(settings: Settings) -> GroupConfig:
         max_size=settings.group_max_size,
         offset_metadata_max_bytes=settings.offset_metadata_max_bytes,
         commit_timeout_ms=settings.offsets_commit_timeout_ms,
+        offsets_retention_ms=settings.offsets_retention_minutes * 60_000,
+        retention_check_interval_ms=settings.offsets_retention_check_interval_ms,
+        consumer_timing=ConsumerTiming(
+            settings.group_consumer_session_timeout_ms, settings.group_consumer_heartbeat_interval_ms
+        ),
+        consumer_max_size=settings.group_consumer_max_size,
+        consumer_assignors=settings.group_consumer_assignors,
+        migration_policy=settings.group_consumer_migration_policy,
     )

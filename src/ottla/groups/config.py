@@ -3,6 +3,13 @@
 import msgspec
 
 
+class ConsumerTiming(msgspec.Struct, frozen=True):
+    """What the broker decides for the members of a consumer group."""
+
+    session_timeout_ms: int
+    heartbeat_interval_ms: int
+
+
 class GroupConfig(msgspec.Struct, frozen=True):
     initial_rebalance_delay_ms: int
     min_session_timeout_ms: int
@@ -10,3 +17,9 @@ class GroupConfig(msgspec.Struct, frozen=True):
     max_size: int
     offset_metadata_max_bytes: int
     commit_timeout_ms: int
+    offsets_retention_ms: int
+    retention_check_interval_ms: int
+    consumer_timing: ConsumerTiming
+    consumer_max_size: int
+    consumer_assignors: tuple[str, ...]
+    migration_policy: str

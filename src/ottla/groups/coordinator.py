@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from ottla.groups import admin, offsets
+from ottla.groups import admin, expiry, offsets, routing
 from ottla.groups.answers import Answer, settle
-from ottla.groups.classic import joining, membership
 from ottla.groups.classic.joining import Joiner
 from ottla.groups.config import GroupConfig
-from ottla.groups.effects import Effects, Moment
+from ottla.groups.consumer import heartbeat
+from ottla.groups.consumer.heartbeat import Sender
+from ottla.groups.effects import Effects, Moment, Steps
 from ottla.groups.shard import Shard
 from ottla.groups.state import ShardState
 from ottla.host import Host
@@ -18,7 +19,13 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.ids import format_id, new_id
 from ottla.protocol.markers import NOBODY, Identity, Marker
+from ottla.protocol.messages.consumer_group_describe import DescribedConsumerGroup
+from ottla.protocol.messages.consumer_group_heartbeat import (
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+)
 from ottla.protocol.messages.delete_groups import DeletedGroup
 from ottla.protocol.messages.describe_groups import DescribedGroup
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
@@ -26,12 +33,13 @@ from ottla.protocol.messages.join_group import JoinGroupRequest, JoinGroupRespon
 from ottla.protocol.messages.leave_group import LeaveGroupResponse, LeavingMember
 from ottla.protocol.messages.list_groups import ListGroupsResponse
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
+from ottla.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
 from ottla.protocol.messages.offset_fetch import GroupOffsets, WantedGroup
 from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ottla.protocol.offsets_topic import is_storable, partition_for
 from ottla.replication.partition import Partition
 
-__all__ = ["GroupConfig", "GroupCoordinator", "Joiner"]
+__all__ = ["GroupConfig", "GroupCoordinator", "Joiner", "Sender"]
 
 T = TypeVar("T")
 
@@ -39,21 +47,24 @@ T = TypeVar("T")
 class GroupCoordinator:
     """A method that serves a request does not raise Refusal: it answers with the error code in its result."""
 
-    _image: ClusterImage  # There is no shard before the first image.
-
     def __init__(self, host: Host, tasks: Tasks, config: GroupConfig) -> None:
         self._host, self._tasks, self._config = host, tasks, config
         self._shards: dict[int, Shard] = {}
         self._shard_count = 0
+        self._partition_counts: dict[bytes, int] = {}  # By topic id, in the last image.
+        self._expiring: asyncio.Task[None] | None = None
 
     def follow(self, image: ClusterImage, led: Mapping[int, Partition]) -> None:
         """Takes a new image, and the partitions of __consumer_offsets that this broker leads in it."""
-        has_lost_topics = bool(self._shards) and not self._image.topics_by_id.keys() <= image.topics_by_id.keys()
-        self._image = image
+        counts = {topic_id: len(topic.partitions) for topic_id, topic in image.topics_by_id.items()} if led else {}
+        before, self._partition_counts = self._partition_counts, counts
+        has_changed_topics, has_lost_topics = counts != before, not before.keys() <= counts.keys()
+        if led and self._expiring is None:
+            self._expiring = self._tasks.spawn(self._keep_expiring_offsets())
         self._shard_count = len(image.topics[OFFSETS_TOPIC].partitions) if led else 0
         for index, shard in list(self._shards.items()):
             if shard.partition is led.get(index) and shard.is_current:
-                shard.follow(image, has_lost_topics)
+                shard.follow(image, has_changed_topics, has_lost_topics)
             else:
                 self._shards.pop(index).close()
         for index, partition in led.items():
@@ -61,6 +72,9 @@ class GroupCoordinator:
                 self._shards[index] = Shard(self._host.clock, self._tasks, self._config, partition, image)
 
     def close(self) -> None:
+        if self._expiring is not None:
+            self._expiring.cancel()
+            self._expiring = None
         while self._shards:
             self._shards.popitem()[1].close()
 
@@ -68,7 +82,7 @@ class GroupCoordinator:
         unique = "" if request.member_id else str(uuid.UUID(int=self._host.random.getrandbits(128), version=4))
         return self._park(
             request.group_id,
-            lambda state, now, waiter: joining.join(state, now, request, joiner, unique, waiter),
+            lambda state, now, waiter: routing.join(state, now, request, joiner, unique, waiter),
             lambda error: JoinGroupResponse(error_code=error, member_id=request.member_id),
         )
 
@@ -79,32 +93,54 @@ class GroupCoordinator:
             return SyncGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS if is_loading else error)
 
         return self._park(
-            request.group_id, lambda state, now, waiter: membership.sync(state, now, request, waiter), failed
+            request.group_id, lambda state, now, waiter: routing.sync(state, now, request, waiter), failed
         )
 
     def heartbeat(self, request: HeartbeatRequest) -> ErrorCode:
         """A session is soft state, so this waits for no replica."""
         try:
             shard = self._shard(request.group_id, needs_name=True)
-            return membership.heartbeat(shard.state, shard.now(), request)
+            error = routing.heartbeat(shard.state, now := shard.now(), request)
         except Refusal as refusal:
             # The Java client takes this error in a heartbeat as fatal, and no session runs out during a load.
             return ErrorCode.NONE if refusal.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS else refusal.code
+        if error:
+            shard.watch(request.group_id, now)  # The member may now have a deadline for joining.
+        return error
+
+    def consumer_heartbeat(
+        self, request: ConsumerGroupHeartbeatRequest, sender: Sender
+    ) -> Answer[ConsumerGroupHeartbeatResponse]:
+        def failed(error: ErrorCode, message: str | None = None) -> ConsumerGroupHeartbeatResponse:
+            return ConsumerGroupHeartbeatResponse(error_code=error, error_message=message)
+
+        try:
+            heartbeat.check_request(self._config, request, sender)
+        except Refusal as refusal:
+            return failed(refusal.code, str(refusal))
+        unique = "" if request.member_id else format_id(new_id(self._host.random))
+        return self._run(
+            request.group_id, lambda state, now: heartbeat.heartbeat(state, now, request, sender, unique), failed
+        )
 
     def leave(self, group_id: str, leaving: list[LeavingMember]) -> Answer[LeaveGroupResponse]:
-        return self._write(
+        return self._run(
             group_id,
-            lambda state, now: membership.leave(state, now, group_id, leaving),
-            lambda error: LeaveGroupResponse(error_code=error),
-            needs_name=True,
+            lambda state, now: routing.leave(state, now, group_id, leaving),
+            lambda error, _: LeaveGroupResponse(error_code=error),
         )
 
     def commit_offsets(
-        self, image: ClusterImage, request: OffsetCommitRequest, by_id: bool, producer: Identity = NOBODY
+        self,
+        image: ClusterImage,
+        request: OffsetCommitRequest,
+        by_id: bool,
+        producer: Identity = NOBODY,
+        has_member_epochs: bool = True,
     ) -> Answer[OffsetCommitResponse]:
         return self._write(
             request.group_id,
-            lambda state, now: offsets.commit(state, now, image, request, by_id, producer),
+            lambda state, now: offsets.commit(state, now, image, request, by_id, producer, has_member_epochs),
             lambda error: offsets.failed_commit(image, request, by_id, error),
         )
 
@@ -131,6 +167,21 @@ class GroupCoordinator:
     def describe(self, group_id: str) -> Answer[DescribedGroup]:
         return self._read(
             group_id, lambda state: admin.describe(state, group_id), lambda error: DescribedGroup(error, None, group_id)
+        )
+
+    def describe_consumer_group(self, group_id: str) -> Answer[DescribedConsumerGroup]:
+        return self._run(
+            group_id,
+            lambda state, _: _without_effects(admin.describe_consumer_group(state, group_id)),
+            lambda error, message: DescribedConsumerGroup(error, message, group_id),
+        )
+
+    def delete_offsets(self, request: OffsetDeleteRequest) -> Answer[OffsetDeleteResponse]:
+        return self._write(
+            request.group_id,
+            lambda state, _: expiry.delete_offsets(state, request),
+            OffsetDeleteResponse,
+            needs_name=True,
         )
 
     def delete(self, group_id: str) -> Answer[DeletedGroup]:
@@ -160,6 +211,12 @@ class GroupCoordinator:
                 return part
             whole.groups += part.groups
         return whole
+
+    async def _keep_expiring_offsets(self) -> None:
+        while True:
+            await self._host.clock.sleep(self._config.retention_check_interval_ms)
+            for shard in list(self._shards.values()):
+                await shard.expire_offsets()
 
     def _shard(self, group_id: str, needs_name: bool = False) -> Shard:
         """Offsets may be kept under the empty group id, but no member may join it."""
@@ -194,10 +251,28 @@ class GroupCoordinator:
         error = shard.carry_out(group_id, effects, now)
         return failed(error) if error else shard.once_committed(result, failed)
 
+    def _run(
+        self,
+        group_id: str,
+        rule: Callable[[ShardState, Moment], Steps[T]],
+        failed: Callable[[ErrorCode, str | None], T],
+    ) -> Answer[T]:
+        """As `_write`, for a rule in steps and a result that can give the reason for an error."""
+        try:
+            shard = self._shard(group_id, needs_name=True)
+        except Refusal as refusal:
+            return failed(refusal.code, str(refusal))
+        now = shard.now()
+        try:
+            result = shard.run(group_id, rule(shard.state, now), now)
+        except Refusal as refusal:
+            result = failed(refusal.code, str(refusal))
+        return shard.once_committed(result, lambda error: failed(error, None))
+
     def _park(
         self,
         group_id: str,
-        rule: Callable[[ShardState, Moment, asyncio.Future[T]], Effects],
+        rule: Callable[[ShardState, Moment, asyncio.Future[T]], Steps[None]],
         failed: Callable[[ErrorCode], T],
     ) -> Answer[T]:
         """For a request whose reply is among the effects of this event or of a later one."""
@@ -205,8 +280,12 @@ class GroupCoordinator:
         try:
             shard = self._shard(group_id, needs_name=True)
             now = shard.now()
-            effects = rule(shard.state, now, waiter)
+            shard.run(group_id, rule(shard.state, now, waiter), now)
         except Refusal as refusal:
             return failed(refusal.code)
-        shard.carry_out(group_id, effects, now)
         return waiter.result() if waiter.done() else waiter
+
+
+def _without_effects(result: T) -> Steps[T]:
+    yield None
+    return result

@@ -1,6 +1,10 @@
 """The rules for committed offsets: storing them, reading them, and dropping those of deleted topics."""
 
+from collections.abc import Iterator
+
 from ottla.groups.classic.membership import admit_commit
+from ottla.groups.consumer import fencing
+from ottla.groups.consumer.partitions import Partition
 from ottla.groups.effects import Effects, Moment
 from ottla.groups.state import ShardState
 from ottla.metadata.image import ClusterImage, TopicImage
@@ -24,12 +28,16 @@ def commit(
     request: OffsetCommitRequest,
     by_id: bool,
     producer: Identity = NOBODY,
+    has_member_epochs: bool = True,
 ) -> tuple[OffsetCommitResponse, Effects]:
     """`by_id` says whether the request names topics by their ids. With a producer, it is part of a transaction."""
-    group_id = request.group_id
-    group = state.groups.get(group_id)
-    if group is not None:
-        admit_commit(group, now, request, is_transactional=producer != NOBODY)
+    group_id, is_transactional = request.group_id, producer != NOBODY
+    if group := state.groups.get(group_id):
+        admit_commit(group, now, request, is_transactional)
+    elif consumer_group := state.consumer_groups.get(group_id):
+        fencing.admit_commit(
+            consumer_group, request, _named(image, request, by_id), is_transactional, has_member_epochs
+        )
     elif request.generation_id_or_member_epoch >= 0:
         raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND, "there is no such group")
 
@@ -47,10 +55,21 @@ def commit(
                 error = ErrorCode.NONE
                 offset, epoch = partition.committed_offset, partition.committed_leader_epoch
                 value = OffsetCommitValue(offset, epoch, metadata, now.timestamp_ms, topic_id=topic.topic_id)
+                if request.retention_time_ms != -1:  # Up to version 4. Its record has no room for the topic's id.
+                    value.expire_timestamp = min(max(now.timestamp_ms + request.retention_time_ms, 0), 2**63 - 1)
+                    value.topic_id = NO_UUID
                 effects.records.append((OffsetCommitKey(group_id, topic.name, index), value))
             partitions.append(PartitionCommitResult(index, error))
         results.append(TopicCommitResult(given.name, given.topic_id, partitions))
     return OffsetCommitResponse(topics=results), effects
+
+
+def _named(image: ClusterImage, request: OffsetCommitRequest, by_id: bool) -> Iterator[Partition]:
+    """The partitions of a commit that exist."""
+    for given in request.topics:
+        if topic := image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name):
+            indexes = (partition.partition_index for partition in given.partitions)
+            yield from ((topic.topic_id, index) for index in indexes if 0 <= index < len(topic.partitions))
 
 
 def failed_commit(
@@ -79,6 +98,8 @@ def fetch(
     state: ShardState, image: ClusterImage, wanted: WantedGroup, by_id: bool, require_stable: bool = False
 ) -> GroupOffsets:
     """With `require_stable`, an offset that an open transaction may yet change is withheld (KIP-447)."""
+    if group := state.consumer_groups.get(wanted.group_id):
+        fencing.admit_fetch(group, wanted)
     found = _committed(state, image, wanted, by_id)
     if require_stable and state.pending.places(wanted.group_id):
         for topic in found.topics:
@@ -137,7 +158,7 @@ def _is_of(topic: TopicImage | None, value: OffsetCommitValue) -> bool:
 
 def drop_deleted_topics(state: ShardState, image: ClusterImage, group_id: str) -> Effects:
     """Reads already pass over these offsets, so nothing waits for the tombstones."""
-    effects = Effects()
+    effects = Effects(is_divisible=True)
     for name, offsets in state.offsets.get(group_id, {}).items():
         topic = image.topics.get(name)
         for index, value in offsets.items():

@@ -5,24 +5,27 @@ gets there. So a read shows only what is committed. A refused append is never re
 """
 
 import asyncio
+import contextlib
 import logging
 import math
 from collections.abc import Callable
 from typing import TypeVar
 
+from ottla.groups import routing
 from ottla.groups.answers import Answer
 from ottla.groups.classic import upkeep
-from ottla.groups.classic.group import NEVER
 from ottla.groups.config import GroupConfig
-from ottla.groups.effects import Effects, Moment, Reply
+from ottla.groups.effects import NEVER, Effects, Moment, Reply, Steps
+from ottla.groups.expiry import expire_offsets
 from ottla.groups.offsets import drop_deleted_topics
+from ottla.groups.planner import Planner
 from ottla.groups.state import ShardState
 from ottla.host.clock import Clock, Pacer, Timer
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.markers import Identity, Marker
-from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, decode_record, encode_record
+from ottla.protocol.markers import Marker
+from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, OffsetCommitKey, decode_record, encode_record
 from ottla.replication.journal import Entry, Journal, outcome
 from ottla.replication.partition import Partition
 
@@ -37,12 +40,13 @@ class Shard:
     def __init__(
         self, clock: Clock, tasks: Tasks, config: GroupConfig, partition: Partition, image: ClusterImage
     ) -> None:
-        self._clock, self._tasks, self._image = clock, tasks, image
+        self._clock, self._tasks = clock, tasks
         self.partition = partition
         self._journal = Journal(partition, config.commit_timeout_ms)
         self._timers: dict[str, tuple[float, Timer]] = {}
         self._chore: asyncio.Task[None] | None = None  # The load, or a sweep of deleted topics' offsets.
-        self.state = ShardState(config)
+        self.state = ShardState(config, image)
+        self._planner = Planner(clock, tasks, self.state, self.carry_out)
         if self.status:
             self._chore = tasks.spawn(self._load())
 
@@ -58,8 +62,12 @@ class Shard:
     def check_ready(self) -> None:
         self._journal.check_ready()
 
-    def follow(self, image: ClusterImage, has_lost_topics: bool) -> None:
-        self._image = image
+    def follow(self, image: ClusterImage, has_changed_topics: bool, has_lost_topics: bool) -> None:
+        self.state.image = image
+        if has_changed_topics:
+            self.state.topics_version += 1
+            for group_id in self.state.consumer_groups:
+                self._planner.consider(group_id)
         if has_lost_topics and self.status is ErrorCode.NONE and self.state.offsets:
             self._cancel_chore()
             self._chore = self._tasks.spawn(self._sweep())
@@ -67,31 +75,62 @@ class Shard:
     def close(self) -> None:
         self._journal.status = ErrorCode.NOT_COORDINATOR
         self._cancel_chore()
+        self._planner.close()
         for _, timer in self._timers.values():
             timer.cancel()
         self._timers.clear()
         _send(upkeep.give_up(self.state).replies)
 
     def now(self) -> Moment:
-        return Moment(self._clock.monotonic_ms(), self._clock.now_ms())
+        return Moment.of(self._clock)
+
+    def run(self, group_id: str, steps: Steps[T], now: Moment) -> T:
+        """Takes a rule to its end without a pause. Raises the rule's Refusal, or the log's."""
+        try:
+            while True:
+                if (effects := next(steps)) and (error := self.carry_out(group_id, effects, now)):
+                    raise Refusal(error, f"the group's partition refused its records with {error.name}")
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        finally:
+            self.watch(group_id, now)
+
+    def watch(self, group_id: str, now: Moment) -> None:
+        """Arranges for what a rule has left for later."""
+        self._set_timer(group_id, now)
+        self._planner.consider(group_id)
 
     def carry_out(self, group_id: str, effects: Effects, now: Moment) -> ErrorCode:
         """Returns the error with which the log refused the records, or NONE."""
         error = ErrorCode.NONE
         try:
             if effects.records:
-                self._write(effects.records, now, effects.producer)
+                self._write(effects.records, now, effects)
         except Refusal as refusal:
             error = refusal.code
             _send(effects.replies, error)
-            if isinstance(effects.records[0][1], GroupMetadataValue):
+            key, value = effects.records[0]
+            is_classic_group = isinstance(value, GroupMetadataValue)
+            if is_classic_group or (error is ErrorCode.MESSAGE_TOO_LARGE and not isinstance(key, OffsetCommitKey)):
                 logger.warning("cannot store group %r in %s: %s", group_id, self.partition, refusal)
+            if is_classic_group:
                 self.carry_out(group_id, upkeep.write_refused(self.state, now, group_id), now)
         else:
             if effects.replies:
                 self._send_once_committed(effects.replies)
         self._set_timer(group_id, now)
         return error
+
+    async def expire_offsets(self) -> None:
+        """Tombstones that the log refuses are left to the next time."""
+        pacer = Pacer(self._clock)
+        for group in self.state.every_group():
+            if self.status:
+                return
+            now = self.now()
+            self.carry_out(group.group_id, expire_offsets(self.state, now, group.group_id), now)
+            await pacer.breathe()
 
     def append_marker(self, marker: Marker) -> int:
         end_offset = self._journal.append_marker(marker)
@@ -122,22 +161,20 @@ class Shard:
         guarded = self._tasks.guarded(lambda: callback(outcome(committed)))
         committed.add_done_callback(lambda _: guarded())
 
-    def _write(self, records: list[GroupRecord], now: Moment, producer: Identity) -> None:
+    def _write(self, records: list[GroupRecord], now: Moment, effects: Effects) -> None:
         try:
-            self._journal.append(map(encode_record, records), now.timestamp_ms, producer)
+            self._journal.append(map(encode_record, records), now.timestamp_ms, effects.producer)
         except Refusal as refusal:
-            # Each tombstone is valid alone, and a group may have more offsets than one batch can delete.
-            is_divisible = len(records) > 1 and all(value is None for _, value in records)
-            if refusal.code is not ErrorCode.MESSAGE_TOO_LARGE or not is_divisible:
+            if refusal.code is not ErrorCode.MESSAGE_TOO_LARGE or not effects.is_divisible or len(records) == 1:
                 raise
-            self._write(records[: len(records) // 2], now, producer)
-            self._write(records[len(records) // 2 :], now, producer)
+            self._write(records[: len(records) // 2], now, effects)
+            self._write(records[len(records) // 2 :], now, effects)
         else:
             for record in records:
-                self.state.replay(record, now, producer.producer_id)
+                self.state.replay(record, now, effects.producer.producer_id)
 
     def _set_timer(self, group_id: str, now: Moment) -> None:
-        group = self.state.groups.get(group_id)
+        group = self.state.any_group(group_id)
         wake_at_ms = NEVER if group is None else group.wake_at_ms
         set_for_ms, timer = self._timers.get(group_id, (NEVER, None))
         if wake_at_ms == set_for_ms:
@@ -153,16 +190,22 @@ class Shard:
 
     def _wake(self, group_id: str) -> None:
         del self._timers[group_id]
+        self._run_unasked(group_id, routing.expire)
+
+    def _run_unasked(self, group_id: str, rule: Callable[[ShardState, Moment, str], Steps[None]]) -> None:
+        """There is nobody to tell if the log refuses. The group's timer or the planner tries again."""
         now = self.now()
-        self.carry_out(group_id, upkeep.expire(self.state, now, group_id), now)
+        with contextlib.suppress(Refusal):
+            self.run(group_id, rule(self.state, now, group_id), now)
 
     async def _load(self) -> None:
         if (state := await self._journal.load(self._clock, self._replay_log)) is None:
             return
-        self.state = state
-        for group_id in [group.group_id for group in self.state.groups.values() if group.members]:
-            now = self.now()
-            self.carry_out(group_id, upkeep.take_over(self.state, now, group_id), now)
+        state.image, self.state = self.state.image, state
+        self._planner = Planner(self._clock, self._tasks, state, self.carry_out)
+        for group in state.every_group():
+            if group.members:
+                self._run_unasked(group.group_id, routing.take_over)
         await self._sweep()
 
     async def _replay_log(self, entries: list[Entry]) -> ShardState:
@@ -177,7 +220,7 @@ class Shard:
         """Tombstones that the log refuses are left to the next sweep."""
         pacer = Pacer(self._clock)
         for group_id in list(self.state.offsets):
-            self.carry_out(group_id, drop_deleted_topics(self.state, self._image, group_id), self.now())
+            self.carry_out(group_id, drop_deleted_topics(self.state, self.state.image, group_id), self.now())
             await pacer.breathe()
 
     def _cancel_chore(self) -> None:

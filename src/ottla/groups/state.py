@@ -3,26 +3,50 @@
 import msgspec
 
 from ottla.groups.classic.group import ClassicGroup
-from ottla.groups.config import GroupConfig
+from ottla.groups.config import ConsumerTiming, GroupConfig
+from ottla.groups.consumer.group import ConsumerGroup
 from ottla.groups.effects import Moment
 from ottla.groups.pending import PendingOffsets
-from ottla.protocol.consumer_group_records import ConsumerGroupKey
+from ottla.metadata.image import ClusterImage
+from ottla.protocol.consumer_group_records import ConsumerGroupKey, ConsumerGroupMetadataKey
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker
 from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, OffsetCommitKey, OffsetCommitValue
+from ottla.protocol.schema import Message
 
 
 class ShardState(msgspec.Struct):
     """The state at the end of the log, which may be past the high watermark."""
 
     config: GroupConfig
+    image: ClusterImage = msgspec.field(default_factory=ClusterImage)
+    topics_version: int = 0  # Rises with each image in which a topic has been created, grown or deleted.
+    # A group is in one of these two.
     groups: dict[str, ClassicGroup] = {}
+    consumer_groups: dict[str, ConsumerGroup] = {}
     # By group, topic name and partition. Offsets do not depend on the protocol that a group's members speak.
     offsets: dict[str, dict[str, dict[int, OffsetCommitValue]]] = {}
     pending: PendingOffsets = msgspec.field(default_factory=PendingOffsets)
 
+    def consumer_timing(self, group_id: str) -> ConsumerTiming:
+        """The only place from which the rules learn a consumer group's session timeout and heartbeat interval."""
+        return self.config.consumer_timing
+
+    def any_group(self, group_id: str) -> ClassicGroup | ConsumerGroup | None:
+        return self.groups.get(group_id) or self.consumer_groups.get(group_id)
+
+    def every_group(self) -> list[ClassicGroup | ConsumerGroup]:
+        return [*self.groups.values(), *self.consumer_groups.values()]
+
+    def consumer_group(self, group_id: str) -> ConsumerGroup:
+        group = self.consumer_groups.get(group_id)
+        if group is None:
+            reason = "it is not a consumer group" if group_id in self.groups else "there is no such group"
+            raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND, reason)
+        return group
+
     def group_of_member(self, group_id: str) -> ClassicGroup:
-        """The group that a request claims to come from a member of."""
+        """The classic group that a request claims to come from a member of."""
         group = self.groups.get(group_id)
         if group is None:
             raise Refusal(ErrorCode.UNKNOWN_MEMBER_ID, "there is no such group")
@@ -33,7 +57,7 @@ class ShardState(msgspec.Struct):
         key, value = record
         if isinstance(key, OffsetCommitKey):
             if producer_id >= 0 and isinstance(value, OffsetCommitValue):
-                self._group(key.group).is_stored = True
+                self._note_offsets(key.group)
                 self.pending.add(producer_id, key, value)
                 return
             self.pending.overtake(key)
@@ -42,8 +66,9 @@ class ShardState(msgspec.Struct):
             else:
                 self._delete_offset(key)
         elif isinstance(key, ConsumerGroupKey):
-            return  # The consumer protocol is not served.
+            self._replay_consumer(key, value)
         elif isinstance(value, GroupMetadataValue):
+            self.consumer_groups.pop(key.group, None)
             self._group(key.group).replay(value, now)
         else:
             self.groups.pop(key.group, None)
@@ -57,6 +82,21 @@ class ShardState(msgspec.Struct):
         if not (group.is_stored or group.members or group.pending):
             del self.groups[group.group_id]
 
+    def _replay_consumer(self, key: ConsumerGroupKey, value: Message | None) -> None:
+        group_id = key.group_id
+        if value is not None and group_id not in self.consumer_groups:
+            # Compaction may have removed the classic group's tombstone, and offsets alone make a classic group.
+            self.groups.pop(group_id, None)
+            self.consumer_groups[group_id] = ConsumerGroup(group_id)
+        if value is None and isinstance(key, ConsumerGroupMetadataKey):
+            self.consumer_groups.pop(group_id, None)
+        elif group := self.consumer_groups.get(group_id):
+            group.replay(key, value)
+
+    def _note_offsets(self, group_id: str) -> None:
+        if group_id not in self.consumer_groups:
+            self._group(group_id).is_stored = True
+
     def _group(self, group_id: str) -> ClassicGroup:
         group = self.groups.get(group_id)
         if group is None:
@@ -64,7 +104,7 @@ class ShardState(msgspec.Struct):
         return group
 
     def _set_offset(self, key: OffsetCommitKey, value: OffsetCommitValue) -> None:
-        self._group(key.group).is_stored = True
+        self._note_offsets(key.group)
         self.offsets.setdefault(key.group, {}).setdefault(key.topic, {})[key.partition] = value
 
     def _delete_offset(self, key: OffsetCommitKey) -> None:

@@ -5,7 +5,8 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ottla.groups.classic.group import NEVER, State
+from ottla.groups.classic.group import State
+from ottla.groups.effects import NEVER
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.offsets_topic import decode_record
 from tests.groups.transcript import REBALANCE_MS, SESSION_MS, Client, Transcript

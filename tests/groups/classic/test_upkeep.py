@@ -1,6 +1,7 @@
 """Timeouts, refused writes and restarts."""
 
-from ottla.groups.classic.group import NEVER, State
+from ottla.groups.classic.group import State
+from ottla.groups.effects import NEVER
 from ottla.protocol.errors import ErrorCode
 from tests.groups.transcript import REBALANCE_MS, SESSION_MS, Transcript
 

@@ -7,7 +7,9 @@ from ottla.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCom
 
 
 def handle(broker: Services, call: Call, request: OffsetCommitRequest) -> Answer[OffsetCommitResponse]:
-    answer = broker.groups.commit_offsets(broker.image, request, by_id=call.version >= 10)
+    answer = broker.groups.commit_offsets(
+        broker.image, request, call.version >= 10, has_member_epochs=call.version >= 9
+    )
     return answer if call.version >= 9 else then(answer, _with_older_errors)
 
 

@@ -1,16 +1,14 @@
 """A classic group: its states, its members, and the record that stores it."""
 
 import enum
-import math
 from types import MappingProxyType
 
 import msgspec
 
-from ottla.groups.effects import Moment, Waiter
+from ottla.groups.effects import NEVER, Moment, Waiter
+from ottla.groups.identity import claimed_member
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.offsets_topic import GroupMetadataKey, GroupMetadataValue, GroupRecord, MemberMetadata
-
-NEVER = math.inf
 
 
 class State(enum.Enum):
@@ -67,6 +65,7 @@ class ClassicGroup(msgspec.Struct):
     members: dict[str, Member] = {}
     instances: dict[str, Member] = {}
     is_stored: bool = False  # Whether the log has the group or has had offsets of it.
+    emptied_at_ms: int = -1  # Of use while it is empty.
 
     # Ids that were handed out and have not come back in a JoinGroup (KIP-394), with their deadlines.
     pending: dict[str, float] = {}
@@ -90,12 +89,7 @@ class ClassicGroup(msgspec.Struct):
 
     def member(self, member_id: str, instance_id: str | None) -> Member:
         """The member that a request claims to come from."""
-        member = self.members.get(member_id) if instance_id is None else self.instances.get(instance_id)
-        if member is None:
-            raise Refusal(ErrorCode.UNKNOWN_MEMBER_ID, "the group has no such member")
-        if member.member_id != member_id:
-            raise Refusal(ErrorCode.FENCED_INSTANCE_ID, "another member has taken this group.instance.id")
-        return member
+        return claimed_member(self.members, self.instances, member_id, instance_id)
 
     def current_member(self, member_id: str, instance_id: str | None, generation: int) -> Member:
         member = self.member(member_id, instance_id)
@@ -150,7 +144,7 @@ class ClassicGroup(msgspec.Struct):
     def replay(self, value: GroupMetadataValue, now: Moment) -> None:
         """Members that are here already keep their soft state. The others start a fresh session."""
         self.change(Change.ASSIGNMENT_STORED if value.members else Change.EMPTIED)
-        self.is_stored = True
+        self.is_stored, self.emptied_at_ms = True, value.current_state_timestamp
         self.generation, self.leader = value.generation, value.leader
         self.protocol_type, self.protocol = value.protocol_type, value.protocol
         known, self.members, self.instances = self.members, {}, {}

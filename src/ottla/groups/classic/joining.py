@@ -32,7 +32,7 @@ def join(
     state: ShardState, now: Moment, request: JoinGroupRequest, joiner: Joiner, unique: str, waiter: Waiter
 ) -> Effects:
     """`unique` ends the member's id, if it needs a new one."""
-    _check_request(state.config, request, joiner)
+    check_request(state.config, request, joiner)
     if request.member_id:
         group = state.group_of_member(request.group_id)
     else:
@@ -51,7 +51,7 @@ def join(
         return effects
 
     state.groups[group.group_id] = group
-    member = _member_from(request, joiner, unique)
+    member = member_from(request, joiner, unique)
     if known is not None and request.member_id:
         _rejoin(group, now, known, member, waiter, effects)
     elif known is not None:
@@ -67,7 +67,7 @@ def join(
     return effects
 
 
-def _check_request(config: GroupConfig, request: JoinGroupRequest, joiner: Joiner) -> None:
+def check_request(config: GroupConfig, request: JoinGroupRequest, joiner: Joiner) -> None:
     if not config.min_session_timeout_ms <= request.session_timeout_ms <= config.max_session_timeout_ms:
         raise Refusal(ErrorCode.INVALID_SESSION_TIMEOUT, "the session timeout is outside the broker's limits")
     if len(request.protocols) > MAX_PROTOCOLS:
@@ -100,7 +100,7 @@ def _has_room(group: ClassicGroup, known: Member | None, max_size: int) -> bool:
     return known is not None or len(group.members) < max_size
 
 
-def _member_from(request: JoinGroupRequest, joiner: Joiner, unique: str) -> Member:
+def member_from(request: JoinGroupRequest, joiner: Joiner, unique: str) -> Member:
     prefix = joiner.client_id if request.group_instance_id is None else request.group_instance_id
     protocols: dict[str, bytes] = {}
     for protocol in request.protocols:

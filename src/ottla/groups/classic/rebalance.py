@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ottla.groups.classic.group import NEVER, Change, ClassicGroup, Member, State
-from ottla.groups.effects import Effects, Moment
+from ottla.groups.classic.group import Change, ClassicGroup, Member, State
+from ottla.groups.effects import NEVER, Effects, Moment
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.join_group import JoinedMember, JoinGroupResponse
 from ottla.protocol.messages.sync_group import SyncGroupResponse
@@ -65,6 +65,7 @@ def end_joins(group: ClassicGroup, now: Moment, effects: Effects) -> None:
         group.change(Change.EMPTIED)
         group.generation += 1
         group.protocol = group.leader = None
+        group.emptied_at_ms = now.timestamp_ms
         effects.records.append(group.to_record({}, now))
     group.review_deadlines()
 

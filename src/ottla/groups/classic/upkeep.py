@@ -1,8 +1,8 @@
 """The rules for events that no client sends: time passing, a refused write, and a change of coordinator."""
 
-from ottla.groups.classic.group import NEVER, State
+from ottla.groups.classic.group import State
 from ottla.groups.classic.rebalance import end_joins, rebalance, remove, turn_away
-from ottla.groups.effects import Effects, Moment
+from ottla.groups.effects import NEVER, Effects, Moment
 from ottla.groups.state import ShardState
 from ottla.protocol.errors import ErrorCode
 
@@ -45,9 +45,9 @@ def write_refused(state: ShardState, now: Moment, group_id: str) -> Effects:
 
 
 def take_over(state: ShardState, now: Moment, group_id: str) -> Effects:
-    """A loaded group carries on in its generation, unless group.max.size has been lowered beneath it."""
+    """A loaded group carries on in its generation, unless it has no leader yet or is beyond group.max.size."""
     group, effects = state.groups[group_id], Effects()
-    if len(group.members) > state.config.max_size:
+    if (group.members and group.leader is None) or len(group.members) > state.config.max_size:
         rebalance(group, now, effects)
     return effects
 
