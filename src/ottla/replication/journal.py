@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from ottla.errors import OttlaError
 from ottla.host import Clock
-from ottla.protocol.batch import CONTROL, TRANSACTIONAL, Record, read_records
+from ottla.protocol.batch import CONTROL, TRANSACTIONAL, Record, build_batch, read_header, read_records
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import NOBODY, Identity, Marker, read_marker
 from ottla.replication.partition import Partition
@@ -66,17 +66,29 @@ class Journal:
     ) -> None:
         """Writes keys and values as one batch, in the producer's transaction if there is one, or writes nothing."""
         self._check_current()
-        batch, size_bytes, max_bytes = [], 0, self._partition.config.batches.max_batch_bytes
+        batch, size_bytes = [], 0
         for key, value in pairs:
             size_bytes += len(key) + len(value or b"")
             # Checked as it grows: a group id is repeated in every key, so a small request can make gigabytes.
-            if size_bytes > max_bytes:
-                raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"the records exceed max.message.bytes ({max_bytes})")
+            self.check_size(size_bytes)
             batch.append(Record(key, value, timestamp_ms))
         try:
             self.end_offset = self._partition.append_records(batch, producer)
         except Refusal as refusal:
             raise _for_clients(refusal) from refusal
+
+    def append_one(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
+        """Whatever max.message.bytes says, so that a coordinator can finish what it has begun."""
+        self._check_current()
+        batch = build_batch([Record(key, value, timestamp_ms)])
+        try:
+            self.end_offset = self._partition.append(batch, read_header(batch), timestamp_ms)
+        except Refusal as refusal:
+            raise _for_clients(refusal) from refusal
+
+    def check_size(self, size_bytes: int) -> None:
+        if size_bytes > (max_bytes := self._partition.config.batches.max_batch_bytes):
+            raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"the records exceed max.message.bytes ({max_bytes})")
 
     def append_marker(self, marker: Marker) -> int:
         """For another coordinator, which takes the partition's own errors. Returns the offset after the marker."""

@@ -3,7 +3,8 @@
 A write that the coordinator does not know of would never get a marker, and would hold back every reader for good.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from ottla.metadata.image import NO_BROKER
 from ottla.metadata.names import TRANSACTIONS_TOPIC
@@ -12,28 +13,41 @@ from ottla.protocol.apis import ADD_PARTITIONS_TO_TXN
 from ottla.protocol.batch import BatchHeader
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Identity
-from ottla.protocol.messages.add_partitions_to_txn import (
-    AddedTopic,
-    Addition,
-    AdditionResult,
-    AddPartitionsToTxnRequest,
-)
+from ottla.protocol.messages.add_partitions_to_txn import AddedTopic, Addition, AddPartitionsToTxnRequest
 from ottla.protocol.offsets_topic import partition_for
 from ottla.replication.context import Context
 from ottla.replication.partition import Partition
 from ottla.replication.peers import Peers
 from ottla.storage.folders import PartitionKey
 from ottla.transactions.shard import COMMIT_TIMEOUT_MS, PATIENCE_MS
-from ottla.transactions.state import TopicPartition, by_topic
+from ottla.transactions.state import EPOCH_PER_TRANSACTION, TopicPartition, by_topic
 from ottla.transactions.tickets import Ticket, Tickets
 
 _MAX_QUESTIONS = 3
+_QUESTION_TIMEOUT_MS = COMMIT_TIMEOUT_MS + 2 * PATIENCE_MS
 _MAX_FIRST_BATCHES = 10_000
-_MESSAGES = {
-    ErrorCode.TRANSACTION_ABORTABLE: "The partition is not in an open transaction of this producer.",
-    ErrorCode.INVALID_PRODUCER_EPOCH: "The producer has been replaced, or its transaction has timed out.",
-    ErrorCode.INVALID_PRODUCER_ID_MAPPING: "The producer does not have this transactional id, which may have expired.",
+_FENCED = (ErrorCode.INVALID_PRODUCER_EPOCH, "The producer has been replaced, or its transaction has timed out.")
+# What the producer is told for each of the coordinator's answers that asking again will not change.
+_VERDICTS: dict[int, tuple[ErrorCode, str]] = {
+    ErrorCode.INVALID_PRODUCER_EPOCH: _FENCED,
+    ErrorCode.PRODUCER_FENCED: _FENCED,
+    ErrorCode.INVALID_REQUEST: (ErrorCode.INVALID_REQUEST, "The transactional id is empty or too long."),
+    ErrorCode.INVALID_PRODUCER_ID_MAPPING: (
+        ErrorCode.INVALID_PRODUCER_ID_MAPPING,
+        "The producer does not have this transactional id, which may have expired.",
+    ),
+    ErrorCode.TRANSACTION_ABORTABLE: (
+        ErrorCode.TRANSACTION_ABORTABLE,
+        "The partition is not in an open transaction of this producer.",
+    ),
+    ErrorCode.MESSAGE_TOO_LARGE: (
+        ErrorCode.TRANSACTION_ABORTABLE,
+        f"The transaction's list of partitions would exceed max.message.bytes of {TRANSACTIONS_TOPIC}.",
+    ),
 }
+
+Errors = Mapping[TopicPartition, int]  # Only of the partitions that have one.
+AddHere = Callable[[str, Identity, list[TopicPartition], int | None], Awaitable[Errors]]
 
 
 def is_open(partition: Partition, producer: Identity) -> bool:
@@ -43,7 +57,7 @@ def is_open(partition: Partition, producer: Identity) -> bool:
 
 
 class Admission:
-    def __init__(self, context: Context, add_here: Callable[[Addition], Awaitable[AdditionResult]]) -> None:
+    def __init__(self, context: Context, add_here: AddHere) -> None:
         self._context, self._add_here = context, add_here
         self.peers = Peers(context)
         self.tickets = Tickets()
@@ -61,7 +75,7 @@ class Admission:
         tickets: dict[Partition, Ticket] = {}
         try:
             for questions_left in range(_MAX_QUESTIONS, -1, -1):
-                asking = []
+                asking: dict[TopicPartition, Partition] = {}
                 for partition in dict.fromkeys(partitions):
                     if partition in refusals or is_open(partition, producer):
                         continue
@@ -73,45 +87,36 @@ class Admission:
                             if ticket is not None:
                                 self.tickets.give_back(ticket)
                             tickets[partition] = self.tickets.take(partition, producer.producer_id)
-                            asking.append(partition)
+                            asking[partition.topic, partition.index] = partition
                     except Refusal as refusal:
                         refusals[partition] = refusal
                 if not asking:
                     break
-                refusals |= await self._ask(transactional_id, producer, asking, adds)
+                for name, code in (await self._ask(transactional_id, producer, list(asking), adds)).items():
+                    refusals[asking[name]] = _refusal(code)
         finally:
             for ticket in tickets.values():
                 self.tickets.give_back(ticket)
         return refusals
 
-    async def _ask(
-        self, transactional_id: str, producer: Identity, partitions: list[Partition], adds: bool
-    ) -> dict[Partition, Refusal]:
-        named = {(partition.topic, partition.index): partition for partition in partitions}
-        topics = [AddedTopic(*topic) for topic in by_topic(sorted(named))]
-        codes: dict[TopicPartition, int] = {
-            (topic.name, one.partition_index): one.partition_error_code
-            for result in await self._call(Addition(transactional_id, *producer, not adds, topics))
-            for topic in result.topic_results
-            for one in topic.results_by_partition
-        }
-        verdicts = ((partition, codes.get(name, ErrorCode.NETWORK_EXCEPTION)) for name, partition in named.items())
-        return {partition: _refusal(code) for partition, code in verdicts if code}
-
-    async def _call(self, addition: Addition) -> list[AdditionResult]:
-        """Empty if no coordinator answers."""
-        if (topic := self._context.image.topics.get(TRANSACTIONS_TOPIC)) is None:
-            return []
-        leader = topic.partitions[partition_for(addition.transactional_id, len(topic.partitions))].leader
+    async def _ask(self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], adds: bool) -> Errors:
+        topic = self._context.image.topics.get(TRANSACTIONS_TOPIC)
+        leader = topic.partitions[partition_for(transactional_id, len(topic.partitions))].leader if topic else NO_BROKER
         if leader == self._context.broker_id:
-            return [await self._add_here(addition)]
-        if leader == NO_BROKER:
-            return []
-        try:
-            request, timeout_ms = AddPartitionsToTxnRequest([addition]), COMMIT_TIMEOUT_MS + 2 * PATIENCE_MS
-            return (await self.peers.call(leader, ADD_PARTITIONS_TO_TXN, request, timeout_ms)).results_by_transaction
-        except ChannelClosed:
-            return []
+            return await self._add_here(transactional_id, producer, wanted, EPOCH_PER_TRANSACTION if adds else None)
+        codes: dict[TopicPartition, int] = dict.fromkeys(wanted, ErrorCode.NETWORK_EXCEPTION)
+        if leader != NO_BROKER:
+            topics = [AddedTopic(*topic) for topic in by_topic(sorted(wanted))]
+            request = AddPartitionsToTxnRequest([Addition(transactional_id, *producer, not adds, topics)])
+            with contextlib.suppress(ChannelClosed):
+                response = await self.peers.call(leader, ADD_PARTITIONS_TO_TXN, request, _QUESTION_TIMEOUT_MS)
+                codes |= {
+                    (added.name, one.partition_index): one.partition_error_code
+                    for result in response.results_by_transaction
+                    for added in result.topic_results
+                    for one in added.results_by_partition
+                }
+        return {name: codes[name] for name in wanted if codes[name]}
 
     def check_order(self, partition: Partition, header: BatchHeader, refusal: Refusal | None) -> None:
         """Raises the refusal, if there is one, and then lets no later batch in before the refused one.
@@ -140,8 +145,7 @@ def _check_locally(partition: Partition, producer: Identity) -> None:
 
 
 def _refusal(code: int) -> Refusal:
-    verdict = ErrorCode.INVALID_PRODUCER_EPOCH if code == ErrorCode.PRODUCER_FENCED else ErrorCode(code)
-    if verdict in _MESSAGES:
-        return Refusal(verdict, _MESSAGES[verdict])
-    message = f"The transaction's coordinator has not confirmed the write: {verdict.name}."
+    if code in _VERDICTS:
+        return Refusal(*_VERDICTS[code])
+    message = f"The transaction's coordinator has not confirmed the write: {ErrorCode(code).name}."
     return Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)

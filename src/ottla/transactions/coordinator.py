@@ -1,6 +1,6 @@
 """The broker's way in to transactions: keeps a shard for each partition that it leads, and routes requests to them."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.names import TRANSACTIONS_TOPIC
@@ -17,7 +17,7 @@ from ottla.protocol.offsets_topic import is_storable, partition_for
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.transactions import rules
-from ottla.transactions.admission import Admission
+from ottla.transactions.admission import Admission, Errors
 from ottla.transactions.config import TransactionConfig
 from ottla.transactions.courier import Courier
 from ottla.transactions.marking import AppendMarker, write_marker
@@ -39,7 +39,7 @@ class TransactionCoordinator:
         self._clock = replicas.context.clock
         self._append_marker = append_marker
         self.producer_ids = producer_ids
-        self.admission = Admission(self._context, self.add_for_leader)
+        self.admission = Admission(self._context, self.add)
         self._courier = Courier(self._context, self.write_marker, refresh_metadata)
         self._shards: dict[int, Shard] = {}
         self._shard_count = 0
@@ -90,80 +90,70 @@ class TransactionCoordinator:
 
         return (await self._apply(transactional_id, rule)).successor
 
-    async def add_for_producer(self, addition: Addition) -> AdditionResult:
-        """The older flow, in which the producer adds a partition before it writes there."""
-        return await self._add(addition, version=0)
-
-    async def add_for_leader(self, addition: Addition) -> AdditionResult:
-        """A leader holds a write until this answers. Were it to trust a deposed coordinator, the write would hang."""
-        return await self._add(addition, version=EPOCH_PER_TRANSACTION)
-
-    async def _add(self, addition: Addition, version: int) -> AdditionResult:
+    async def serve_addition(self, addition: Addition, *, is_from_leader: bool) -> AdditionResult:
+        """In the older flow a producer adds a partition before it writes there. In KIP-890's the leader does."""
         producer = Identity(addition.producer_id, addition.producer_epoch)
         wanted = list(dict.fromkeys((topic.name, index) for topic in addition.topics for index in topic.partitions))
-        unknown = dict.fromkeys(self._unknown(wanted), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-        if unknown:
-            return _result(addition, dict.fromkeys(wanted, ErrorCode.OPERATION_NOT_ATTEMPTED) | unknown)
+        version = EPOCH_PER_TRANSACTION if is_from_leader else 0
+        errors = await self.add(addition.transactional_id, producer, wanted, None if addition.verify_only else version)
+        topics = [
+            AddedTopicResult(name, [AddedPartitionResult(index, errors.get((name, index), 0)) for index in indexes])
+            for name, indexes in by_topic(wanted)
+        ]
+        return AdditionResult(addition.transactional_id, topics)
+
+    async def add(
+        self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], version: int | None
+    ) -> Errors:
+        """Returns the partitions that are not in the transaction. With no `transaction.version`, it only checks."""
+        topics = self._context.image.topics
+        if unknown := [(t, i) for t, i in wanted if t not in topics or not 0 <= i < len(topics[t].partitions)]:
+            errors = dict.fromkeys(wanted, ErrorCode.OPERATION_NOT_ATTEMPTED)
+            return errors | dict.fromkeys(unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
 
         def rule(stored: Transaction | None) -> Transaction:
-            if addition.verify_only:
+            if version is None:
                 return rules.ready_for(stored, producer)
             return rules.add_partitions(stored, producer, wanted, version, self._clock.now_ms())
 
         try:
-            transaction = await self._apply(addition.transactional_id, rule, proves_leadership=version > 0)
+            transaction = await self._apply(transactional_id, rule)
         except Refusal as refusal:
-            return _result(addition, dict.fromkeys(wanted, refusal.code))
-        added = set(transaction.partitions) if transaction.status is Status.ONGOING else set()
-        return _result(
-            addition, {one: ErrorCode.NONE if one in added else ErrorCode.TRANSACTION_ABORTABLE for one in wanted}
-        )
-
-    def _unknown(self, partitions: list[TopicPartition]) -> Iterator[TopicPartition]:
-        topics = self._context.image.topics
-        return ((name, i) for name, i in partitions if name not in topics or not 0 <= i < len(topics[name].partitions))
+            return dict.fromkeys(wanted, refusal.code)
+        added = set(transaction.partitions) if transaction.status is Status.ONGOING else ()
+        return {partition: ErrorCode.TRANSACTION_ABORTABLE for partition in wanted if partition not in added}
 
     async def write_marker(self, wanted: WantedMarker) -> MarkerResult:
         return await write_marker(self._replicas, self.admission.tickets, self._append_marker, wanted)
 
     async def describe(self, transactional_id: str) -> Transaction:
-        def rule(stored: Transaction | None) -> Transaction:
-            if stored is None:
-                raise Refusal(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND, "There is no such transactional id.")
-            return stored
-
-        return await self._apply(transactional_id, rule)
+        found = await self._shard(transactional_id).read(lambda transactions: transactions.get(transactional_id))
+        if found is None:
+            raise Refusal(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND, "There is no such transactional id.")
+        return found
 
     async def describe_all(self) -> dict[str, Transaction]:
         """Every shard's, or a refusal: a part would pass for the whole."""
         found: dict[str, Transaction] = {}
         for shard in list(self._shards.values()):
             try:
-                shard.journal.check_ready()
-                transactions = dict(shard.transactions)
-                await shard.journal.commit()
-                found |= transactions
+                found |= await shard.read(dict)
             except Refusal as refusal:
                 if refusal.code != ErrorCode.NOT_COORDINATOR:  # Those that have moved are another's to list.
                     raise
         return found
 
-    async def _apply(self, transactional_id: str, rule: Rule, *, proves_leadership: bool = False) -> Transaction:
-        if not transactional_id or not is_storable(transactional_id):
-            raise Refusal(ErrorCode.INVALID_REQUEST, "The transactional id is empty or too long.")
+    async def _apply(self, transactional_id: str, rule: Rule) -> Transaction:
         while True:
-            shard = self._shards.get(partition_for(transactional_id, self._shard_count)) if self._shards else None
-            if shard is None:
-                raise Refusal(ErrorCode.NOT_COORDINATOR, "This broker does not coordinate the transactional id.")
             try:
-                return await shard.apply(transactional_id, rule, proves_leadership=proves_leadership)
+                return await self._shard(transactional_id).apply(transactional_id, rule)
             except OutOfProducerIds:
                 await self.producer_ids.refill()
 
-
-def _result(addition: Addition, codes: dict[TopicPartition, ErrorCode]) -> AdditionResult:
-    topics = [
-        AddedTopicResult(name, [AddedPartitionResult(index, codes[name, index]) for index in indexes])
-        for name, indexes in by_topic(codes)
-    ]
-    return AdditionResult(addition.transactional_id, topics)
+    def _shard(self, transactional_id: str) -> Shard:
+        if not transactional_id or not is_storable(transactional_id):
+            raise Refusal(ErrorCode.INVALID_REQUEST, "The transactional id is empty or too long.")
+        shard = self._shards.get(partition_for(transactional_id, self._shard_count)) if self._shards else None
+        if shard is None:
+            raise Refusal(ErrorCode.NOT_COORDINATOR, "This broker does not coordinate the transactional id.")
+        return shard

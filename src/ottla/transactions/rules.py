@@ -40,7 +40,7 @@ def init_producer(
     """
     if stored is None:
         return Transaction(Identity(new_producer_id(), 0), timeout_ms, now_ms)
-    if claimed not in (NOBODY, stored.producer, stored.previous):
+    if claimed not in (NOBODY, stored.producer, stored.previous, stored.successor):
         raise _fenced(stored, claimed)
     if stored.status in PREPARED:
         raise StillFinishing

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import logging
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from ottla.host.clock import Pacer, Timer
 from ottla.protocol.errors import Refusal
@@ -26,7 +27,9 @@ COMMIT_TIMEOUT_MS = 5000
 # A request waits this long for the markers of the transaction before it. Kafka has the client back off and retry.
 PATIENCE_MS = 1000
 _RETRY_MS = 200
+_NOBODYS_KEY = encode_key("")  # No producer may use the empty id.
 
+T = TypeVar("T")
 Rule = Callable[[Transaction | None], Transaction]
 
 
@@ -47,33 +50,49 @@ class Shard:
             if work is not None:
                 work.cancel()
 
-    async def apply(self, transactional_id: str, rule: Rule, *, proves_leadership: bool = False) -> Transaction:
-        """Returns what the rule made of the id once that is committed. So does a refusal wait.
-
-        A deposed coordinator can still read, but not commit. `proves_leadership` writes even if nothing has changed.
-        """
+    async def apply(self, transactional_id: str, rule: Rule) -> Transaction:
+        """Returns what the rule made of the id once that is committed. So does a refusal wait."""
         self.journal.check_ready()
         try:
             try:
-                transaction = self._apply_now(transactional_id, rule, proves_leadership)
+                transaction = self._apply_now(transactional_id, rule)
             except rules.StillFinishing:
                 with contextlib.suppress(TimeoutError):
                     async with self._clock.timeout(PATIENCE_MS):
                         await asyncio.wait([self._finishing[transactional_id]])
                 self.journal.check_ready()
-                transaction = self._apply_now(transactional_id, rule, proves_leadership)
+                transaction = self._apply_now(transactional_id, rule)
         except Refusal:
             await self.journal.commit()
             raise
         await self.journal.commit()
         return transaction
 
-    def _apply_now(self, transactional_id: str, rule: Rule, proves_leadership: bool) -> Transaction:
+    def _apply_now(self, transactional_id: str, rule: Rule) -> Transaction:
         stored = self.transactions.get(transactional_id)
-        transaction = rule(stored)
-        if transaction is not stored or (proves_leadership and len(self.partition.state.replicas) > 1):
+        try:
+            transaction = rule(stored)
+        except Refusal as refusal:
+            if not isinstance(refusal, rules.StillFinishing):
+                self._prove_leadership()
+            raise
+        if transaction is stored:
+            self._prove_leadership()
+        else:
             self._store(transactional_id, transaction)
         return transaction
+
+    def _prove_leadership(self) -> None:
+        """A deposed coordinator can read, but not commit. So a verdict that changes nothing is still a write."""
+        if len(self.partition.state.replicas) > 1:
+            self.journal.append_one(_NOBODYS_KEY, None, self._clock.now_ms())
+
+    async def read(self, view: Callable[[dict[str, Transaction]], T]) -> T:
+        """For tools, which can bear a stale answer."""
+        self.journal.check_ready()
+        seen = view(self.transactions)
+        await self.journal.commit()
+        return seen
 
     async def expire_ids(self, expiration_ms: int) -> None:
         """What the log refuses is left to the next round."""
@@ -82,13 +101,16 @@ class Shard:
             for transactional_id in list(self.transactions):
                 now_ms = self._clock.now_ms()
                 if rules.has_expired(self.transactions[transactional_id], now_ms, expiration_ms):
-                    self.journal.append([(encode_key(transactional_id), None)], now_ms)
+                    self.journal.append_one(encode_key(transactional_id), None, now_ms)
                     del self.transactions[transactional_id]
                 await pacer.breathe()
 
     def _store(self, transactional_id: str, transaction: Transaction) -> None:
-        record = (encode_key(transactional_id), encode_value(to_value(transaction)))
-        self.journal.append([record], self._clock.now_ms())
+        key, value = encode_key(transactional_id), encode_value(to_value(transaction))
+        # Only growth is refused. The record that ends a transaction is a little longer, and must always be written.
+        if transaction.status is Status.ONGOING:
+            self.journal.check_size(len(key) + len(value))
+        self.journal.append_one(key, value, transaction.updated_ms)
         self._replay(transactional_id, transaction)
 
     def _replay(self, transactional_id: str, transaction: Transaction) -> None:

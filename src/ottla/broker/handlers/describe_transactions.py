@@ -1,5 +1,6 @@
 """DescribeTransactions."""
 
+from ottla.broker.in_turn import in_turn
 from ottla.broker.services import Call, Services
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.describe_transactions import (
@@ -12,7 +13,7 @@ from ottla.transactions.state import by_topic
 
 
 async def handle(broker: Services, call: Call, request: DescribeTransactionsRequest) -> DescribeTransactionsResponse:
-    described = [await _describe(broker, one) for one in dict.fromkeys(request.transactional_ids)]
+    described = await in_turn(broker, lambda one: _describe(broker, one), dict.fromkeys(request.transactional_ids))
     return DescribeTransactionsResponse(transaction_states=described)
 
 
