@@ -7,7 +7,7 @@ import pytest
 
 from ottla.protocol import apis
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages.fetch import ReplicaState
+from ottla.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, ReplicaState
 from ottla.protocol.messages.list_offsets import EARLIEST
 from ottla.protocol.messages.metadata import MetadataRequest
 from ottla.replication.journal import Journal
@@ -155,15 +155,21 @@ def test_follower_drops_records_of_a_lost_epoch(slowable, disks):
     assert values(slowable) == [b"first", b"kept"]
 
 
-def test_a_follower_hears_the_high_watermark_again_after_it_has_truncated(slowable, disks):
-    slowable[1].connect().produce("t", batch_of(b"second"))
-    disks[2].is_full = disks[3].is_full = True
-    slowable[1].connect().produce("t", batch_of(b"lost"), acks=1)
-    slowable[1].stop()
-    (slowable[1].data_dir / "t-0" / "checkpoint").unlink()  # As if it had crashed before writing one.
-    wait_until(lambda: slowable[2].partition("t").high_watermark == 2, "the new leader to catch up")
-    slowable.start(1)
-    wait_until(lambda: slowable[1].partition("t").high_watermark == 2, "the follower's high watermark", timeout_s=20)
+def test_a_follower_is_told_the_high_watermark_again_after_it_has_truncated(cluster):
+    wire, topic_id = cluster[1].connect(), cluster.image.topics["t"].topic_id
+    wire.produce("t", batch_of(b"a"))
+    cluster[3].stop()
+
+    def fetch_as_follower(offset, session_id, session_epoch):
+        topics = [FetchTopic("", topic_id, [FetchPartition(0, fetch_offset=offset, last_fetched_epoch=0)])]
+        request = FetchRequest(replica_state=ReplicaState(3, 1), topics=topics)
+        request.session_id, request.session_epoch = session_id, session_epoch
+        return wire.call(apis.FETCH, request)
+
+    ahead = fetch_as_follower(2, 0, 0)
+    assert ahead.responses[0].partitions[0].diverging_epoch.end_offset == 1
+    truncated = fetch_as_follower(1, ahead.session_id, 1)
+    assert [result.high_watermark for topic in truncated.responses for result in topic.partitions] == [1]
 
 
 def test_a_new_leader_names_no_latest_offset_until_it_has_caught_up(slowable, disks):
