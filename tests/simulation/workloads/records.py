@@ -26,7 +26,8 @@ class Records(Workload):
         self.acknowledged = {}  # The offset of each value.
         self.refused = set()  # Values that are said to be surely not in the log.
         self.read = defaultdict(list)
-        async with AsyncAdmin(world.client_host("admin"), ClientConfig(**world.client_options("admin"))) as admin:
+        patient = ClientConfig(**world.client_options("admin") | {"request_timeout_ms": 8000})  # It cannot ask twice.
+        async with AsyncAdmin(world.client_host("admin"), patient) as admin:
             await admin.create_topic(TOPIC, len(self.places))
         self.producers = {name: self._producer(name) for name in ("p1", "p2")[: choose((1, 1, 2))]}
 
