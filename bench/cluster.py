@@ -4,16 +4,19 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple, Self, TypeVar
 
 import psutil
 
 from bench.frames import Writer
 from bench.link import BrokerError, Link, check
-from ottla.protocol.apis import CREATE_TOPICS, DELETE_TOPICS, INIT_PRODUCER_ID, METADATA
+from ottla.protocol.apis import CREATE_TOPICS, DELETE_TOPICS, FIND_COORDINATOR, INIT_PRODUCER_ID, METADATA
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.markers import Identity
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
+from ottla.protocol.messages.find_coordinator import TRANSACTION_KEY, FindCoordinatorRequest
 from ottla.protocol.messages.init_producer_id import InitProducerIdRequest
 from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
 from tests.support.processes import ServerProcess
@@ -23,10 +26,14 @@ T = TypeVar("T")
 
 
 class Topic(NamedTuple):
-    """One partition, with a replica on every broker. It starts with one record."""
+    """Each partition has a replica on every broker, and starts with one record."""
 
     name: str
-    leader_port: int
+    leader_ports: list[int]
+
+    @property
+    def leader_port(self) -> int:
+        return self.leader_ports[0]
 
 
 class Cluster:
@@ -42,7 +49,7 @@ class Cluster:
         try:
             for broker, command in zip(self.brokers, commands, strict=True):
                 broker.launch(command)
-            self._create_topic()
+            self._create_topic(1)
         except BaseException:
             self.__exit__()
             raise
@@ -54,9 +61,9 @@ class Cluster:
             broker.kill()
 
     @contextmanager
-    def topic(self) -> Iterator[Topic]:
+    def topic(self, partitions: int = 1) -> Iterator[Topic]:
         """A new topic. Its files are gone before the next measurement starts, so space stays bounded."""
-        topic = self._create_topic()
+        topic = self._create_topic(partitions)
         yield topic
         with Link(topic.leader_port) as link:
             check(link.call(DELETE_TOPICS, 4, DeleteTopicsRequest(topic_names=[topic.name])).responses[0].error_code)
@@ -69,6 +76,22 @@ class Cluster:
             return reply.producer_id
 
         return self._retry(self.brokers[0].port, ask)
+
+    def new_transactional_producer(self, transactional_id: str) -> tuple[int, Identity]:
+        """Its coordinator's port, and who it is."""
+
+        def find(link: Link) -> int:
+            reply = link.call(FIND_COORDINATOR, 3, FindCoordinatorRequest(transactional_id, TRANSACTION_KEY))
+            check(reply.error_code)
+            return reply.port
+
+        def init(link: Link) -> Identity:
+            reply = link.call(INIT_PRODUCER_ID, 4, InitProducerIdRequest(transactional_id, 60_000))
+            check(reply.error_code)
+            return Identity(reply.producer_id, reply.producer_epoch)
+
+        port = self._retry(self.brokers[0].port, find)
+        return port, self._retry(port, init)
 
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes())
@@ -84,31 +107,33 @@ class Cluster:
     def _has_files_of(self, topic: Topic) -> bool:
         return any(any(broker.data_dir.glob(f"{topic.name}-*")) for broker in self.brokers)
 
-    def _create_topic(self) -> Topic:
+    def _create_topic(self, partitions: int) -> Topic:
         name = f"load-{uuid.uuid4().hex[:8]}"
 
         def create(link: Link) -> None:
-            request = CreateTopicsRequest(topics=[NewTopic(name, 1, len(self.brokers))])
+            request = CreateTopicsRequest(topics=[NewTopic(name, partitions, len(self.brokers))])
             check(link.call(CREATE_TOPICS, 4, request).topics[0].error_code)
 
-        def find_leader(link: Link) -> int:
+        def find_leader(index: int, link: Link) -> int:
             request = MetadataRequest(topics=[WantedTopic(name=name)], allow_auto_topic_creation=False)
             reply = link.call(METADATA, 4, request)
             check(reply.topics[0].error_code)
+            leaders = {partition.partition_index: partition.leader_id for partition in reply.topics[0].partitions}
             for broker in reply.brokers:
-                if broker.node_id == reply.topics[0].partitions[0].leader_id:
+                if broker.node_id == leaders[index]:
                     return broker.port
             raise BrokerError(ErrorCode.LEADER_NOT_AVAILABLE)
 
-        def write(link: Link) -> None:
-            writer = Writer(link, name, batch_records=1)
+        def write(index: int, link: Link) -> None:
+            writer = Writer(link, name, batch_records=1, partition=index)
             writer.send()
             writer.receive()
 
         self._retry(self.brokers[0].port, create)
-        leader_port = self._retry(self.brokers[0].port, find_leader)
-        self._retry(leader_port, write)
-        return Topic(name, leader_port)
+        ports = [self._retry(self.brokers[0].port, partial(find_leader, index)) for index in range(partitions)]
+        for index, port in enumerate(ports):
+            self._retry(port, partial(write, index))
+        return Topic(name, ports)
 
     def _retry(self, port: int, attempt: Callable[[Link], T]) -> T:
         """For what a broker refuses until it has started, or has heard of a new topic."""

@@ -13,7 +13,8 @@ Deployment = Callable[[Path], Sequence[ServerProcess]]  # Brokers, not yet start
 
 # Free a deleted topic's space at once. Kafka would also put off its first deletion by 30 s.
 PROMPT_DELETION = {"log.segment.delete.delay.ms": 0}
-PROMPT_DELETION_IN_KAFKA = {**PROMPT_DELETION, "log.initial.task.delay.ms": 0}
+# Kafka would also hold a transaction's first write for 20 ms if the transaction before it is still ending.
+PROMPT_KAFKA = {**PROMPT_DELETION, "log.initial.task.delay.ms": 0, "add.partitions.to.txn.retry.backoff.max.ms": 0}
 REPLICATED = {"min.insync.replicas": 2}
 
 
@@ -35,7 +36,7 @@ class Comparison(NamedTuple):
 
 def _three_kafkas(folder: Path) -> list[KafkaProcess]:
     """Each is also a voter of the quorum, as each of Ottla's is ready to be the controller."""
-    nodes = [KafkaProcess(folder / str(n), {**PROMPT_DELETION_IN_KAFKA, **REPLICATED, "node.id": n}) for n in (1, 2, 3)]
+    nodes = [KafkaProcess(folder / str(n), {**PROMPT_KAFKA, **REPLICATED, "node.id": n}) for n in (1, 2, 3)]
     voters = ",".join(f"{n}@{HOST}:{node.controller_port}" for n, node in enumerate(nodes, 1))
     for node in nodes:
         node.settings["controller.quorum.voters"] = voters
@@ -49,7 +50,7 @@ def _three_ottlas(folder: Path) -> list[BrokerProcess]:
 COMPARISONS = {
     "single": Comparison(
         "One broker",
-        kafka=lambda folder: [KafkaProcess(folder, PROMPT_DELETION_IN_KAFKA)],
+        kafka=lambda folder: [KafkaProcess(folder, PROMPT_KAFKA)],
         ottla=lambda folder: [BrokerProcess(folder, {**PROMPT_DELETION, "console.enabled": "false"}, *free_ports(1))],
         targets={
             ("write-1", "requests/s"): Target("at least", 1.5),
@@ -59,6 +60,8 @@ COMPARISONS = {
             ("idempotent-16k", "MB/s"): Target("at least", 1.3),
             ("read", "MB/s"): Target("at least", 0.9),
             ("latency", "median µs"): Target("at most", 0.7),
+            ("transactions", "transactions/s"): Target("at least", 1.5),
+            ("transactions-older", "transactions/s"): Target("at least", 1.5),
             ("memory", "resident MB"): Target("at most", 0.1),
             ("start", "ms to first write"): Target("at most", 0.1),
         },

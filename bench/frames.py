@@ -27,12 +27,18 @@ class Writer:
     """Writes the same `depth` batches over and over, with acks=all. Given a producer id, it numbers them."""
 
     def __init__(
-        self, link: Link, topic: str, batch_records: int, depth: int = 1, producer_id: int = NO_PRODUCER_ID
+        self,
+        link: Link,
+        topic: str,
+        batch_records: int,
+        depth: int = 1,
+        producer_id: int = NO_PRODUCER_ID,
+        partition: int = 0,
     ) -> None:
         idempotent, now_ms = producer_id != NO_PRODUCER_ID, int(time.time() * 1000)
         records = [Record(None, os.urandom(VALUE_BYTES), now_ms) for _ in range(batch_records)]
         batch = build_batch(records, producer_id=producer_id, producer_epoch=0 if idempotent else -1)
-        data = ProduceTopic(name=topic, partition_data=[ProducePartition(0, batch)])
+        data = ProduceTopic(name=topic, partition_data=[ProducePartition(partition, batch)])
         frame = PRODUCE.frame_request(ProduceRequest(acks=-1, topic_data=[data]), PRODUCE_VERSION, 0, CLIENT_ID)
 
         self.batch_bytes = len(batch)

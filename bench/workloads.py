@@ -1,4 +1,4 @@
-"""The loads. Each uses a new topic of one partition, 100-byte records and acks=all, and returns its figures."""
+"""The loads. Each uses a new topic, 100-byte records and acks=all, and returns its figures."""
 
 import statistics
 import time
@@ -9,6 +9,7 @@ from functools import partial
 from bench.cluster import Cluster, Topic
 from bench.frames import Reader, Writer
 from bench.link import Link
+from bench.transactions import transact
 from ottla.protocol.batch import NO_PRODUCER_ID
 
 Figures = dict[str, float]  # By unit.
@@ -92,4 +93,6 @@ WORKLOADS: dict[str, Workload] = {
     "idempotent-16k": partial(write, batch_records=RECORDS_IN_16_KB, idempotent=True),
     "read": read,
     "latency": latency,
+    "transactions": partial(transact, renews_epoch=True),
+    "transactions-older": partial(transact, renews_epoch=False),
 }
