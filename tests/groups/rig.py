@@ -6,13 +6,14 @@ import inspect
 from random import Random
 from types import SimpleNamespace
 
-from ottla.groups.coordinator import GroupCoordinator, Joiner
+from ottla.groups.coordinator import GroupCoordinator, Joiner, Sender
 from ottla.host.clock import Clock
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage, PartitionState, TopicImage
 from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.protocol.batch import build_batch, place, read_header
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, OfferedProtocol
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest, PartitionCommit, TopicCommit
@@ -143,6 +144,14 @@ class Rig:
 
     def heartbeat(self, joined):
         return self.groups.heartbeat(HeartbeatRequest("g", joined.generation_id, joined.member_id))
+
+    def consumer_join(self, member_id, topics=("t",), **fields):
+        fields = {"rebalance_timeout_ms": REBALANCE_MS, "subscribed_topic_names": list(topics), **fields}
+        return self.consumer_beat(member_id, 0, topic_partitions=[], **fields)
+
+    def consumer_beat(self, member_id, epoch, **fields):
+        request = ConsumerGroupHeartbeatRequest("g", member_id, epoch, **fields)
+        return self.groups.consumer_heartbeat(request, Sender("client", "/127.0.0.1", True))
 
 
 def errors_of(commit_response):

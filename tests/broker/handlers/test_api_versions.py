@@ -22,6 +22,7 @@ def test_ranges_are_those_of_kafka_with_produce_from_zero(wire, version):
     records = {0: (0, 13), 1: (4, 18), 2: (1, 11), 22: (0, 5), 23: (2, 4)}
     others = {3: (0, 13), 18: (0, 5), 19: (2, 7), 20: (1, 6), 32: (1, 4), 37: (0, 3), 60: (0, 2)}
     assert response.error_code == 0
+    assert ranges.items() >= {47: (0, 0), 68: (0, 1), 69: (0, 1)}.items()
     assert ranges.items() >= (records | others).items()
     features = {feature.name: feature.max_version_level for feature in response.finalized_features}
     assert features == ({"group.version": 1, "transaction.version": 2} if version >= 3 else {})

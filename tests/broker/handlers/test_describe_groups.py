@@ -4,7 +4,8 @@ import pytest
 
 from ottla.protocol import apis
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages.describe_groups import DescribedGroup, DescribedMember
+from ottla.protocol.messages.describe_groups import DescribedGroup, DescribedMember, DescribeGroupsRequest
+from ottla.protocol.schema import NOT_ASKED
 from tests.broker.handlers.group_requests import Group, every_version
 
 
@@ -28,3 +29,10 @@ def test_a_rebalancing_group_shows_its_members_last_assignments_but_no_protocol(
 def test_an_unknown_group_is_dead(wire, version, error):
     described = Group(wire).describe(version)
     assert (described.error_code, described.group_state, described.members) == (error, "Dead", [])
+
+
+@pytest.mark.parametrize(("group_id", "version", "operations"), [("g", 6, 3400), ("x", 5, 3400), ("x", 6, NOT_ASKED)])
+def test_operations_are_reported_when_asked_for_unless_there_is_an_error(wire, group_id, version, operations):
+    Group(wire).join_alone()
+    (described,) = wire.call(apis.DESCRIBE_GROUPS, DescribeGroupsRequest([group_id], True), version).groups
+    assert described.authorized_operations == operations

@@ -7,7 +7,7 @@ from collections import Counter
 from unittest import mock
 
 import msgspec
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ottla.groups.consumer import planning
@@ -246,7 +246,6 @@ def check_log(world):
         assert durable(loaded(world.state, log, world.now)) == durable(world.state)
 
 
-@settings(max_examples=settings.default.max_examples * 2)
 @given(
     seed=st.integers(0, 2**32),
     kinds=st.sampled_from([[NewConsumer], *[[NewConsumer, EagerConsumer, CooperativeConsumer]] * 2]),

@@ -199,10 +199,17 @@ def test_an_empty_group_changes_protocol_under_any_policy_and_keeps_its_offsets(
 
 @pytest.mark.parametrize(
     ("join", "user_data"),
-    [({"protocol_type": "connect"}, None), ({"protocols": [OfferedProtocol("range", b"?")]}, None), ({}, b"tasks")],
+    [({"protocol_type": "connect"}, None), ({"protocols": [OfferedProtocol("range", b"?")]}, None), ({"protocol": "stream"}, b"tasks")],
 )
 def test_a_group_that_the_broker_could_not_assign_stays_classic(join, user_data):
     group = Transcript()
     group.classic_join("old", **join)
     group.classic_sync("old", user_data, old="t0")
     assert (group.join("new"), group.classic_beat("old")) == ("GROUP_ID_NOT_FOUND", "NONE")
+
+
+def test_data_that_a_stock_assignor_passes_along_does_not_hold_a_group_back():
+    group = Transcript()
+    group.classic_join("old", protocol="cooperative-sticky")
+    group.classic_sync("old", b"an echo of the subscription's", old="t0 t1")
+    assert group.join("new") == "epoch 2: t2 t3"

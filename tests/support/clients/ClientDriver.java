@@ -57,7 +57,7 @@ public class ClientDriver implements ConsumerRebalanceListener {
         call.path("settings").properties().forEach(each -> settings.put(each.getKey(), each.getValue().asText()));
         switch (call.get("action").asText()) {
             case "produce" -> produce(settings, topic, call.get("records"));
-            case "subscribe" -> (member = consumer(settings)).subscribe(List.of(topic), this);
+            case "subscribe" -> subscribe(settings, topic);
             case "commit" -> member.commitSync();
             case "close" -> member.close();
             case "poll" -> {
@@ -73,6 +73,12 @@ public class ClientDriver implements ConsumerRebalanceListener {
 
     private static KafkaConsumer<String, String> consumer(Map<String, Object> settings) {
         return new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
+    }
+
+    private void subscribe(Map<String, Object> settings, String topic) {
+        member = consumer(settings);
+        if (topic.startsWith("^")) member.subscribe(new SubscriptionPattern(topic), this);
+        else member.subscribe(List.of(topic), this);
     }
 
     private static void produce(Map<String, Object> settings, String topic, JsonNode records) throws Exception {

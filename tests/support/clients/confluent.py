@@ -4,7 +4,7 @@ from contextlib import closing
 
 import confluent_kafka
 
-from tests.support.clients.interface import Record, binary_headers, text_headers, to_bytes, to_text
+from tests.support.clients.interface import Record, binary_headers, classic_only, text_headers, to_bytes, to_text
 
 
 class ConfluentClient:
@@ -38,6 +38,7 @@ class ConfluentClient:
 
 class ConfluentConsumer:
     def __init__(self, address, topic, settings, cooperative, listener):
+        assignor = "cooperative-sticky" if cooperative else "range"
         self._consumer = confluent_kafka.Consumer(
             {
                 "bootstrap.servers": address,
@@ -45,7 +46,7 @@ class ConfluentConsumer:
                 "enable.auto.commit": False,
                 "check.crcs": True,
                 "fetch.wait.max.ms": 100,
-                "partition.assignment.strategy": "cooperative-sticky" if cooperative else "range",
+                **classic_only(settings, {"partition.assignment.strategy": assignor}),
                 **settings,
             }
         )

@@ -36,10 +36,16 @@ class Client(Protocol):
 
     def subscribe(
         self, address: str, topic: str, settings: Settings, cooperative: bool, listener: RebalanceListener
-    ) -> Consumer: ...
+    ) -> Consumer:
+        """For confluent-kafka and Java, a topic that starts with ^ is a regular expression."""
 
     def offset_for_time(self, address: str, topic: str, timestamp_ms: int) -> int | None:
         """Looks in partition 0."""
+
+
+def classic_only(settings: Settings, defaults: Settings) -> Settings:
+    """Under the consumer protocol the broker decides these, and clients refuse to be given them."""
+    return {} if settings.get("group.protocol") == "consumer" else defaults
 
 
 def to_bytes(text: str | None) -> bytes | None:

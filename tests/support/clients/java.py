@@ -6,7 +6,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.clients.interface import Record
+from tests.support.clients.interface import Record, classic_only
 from tests.support.java import java_program
 from tests.support.processes import HOST
 
@@ -34,7 +34,9 @@ class JavaClient:
             "auto.offset.reset": "earliest",
             "enable.auto.commit": False,
             "fetch.max.wait.ms": 100,
-            "partition.assignment.strategy": f"org.apache.kafka.clients.consumer.{assignor}",
+            **classic_only(
+                settings, {"partition.assignment.strategy": f"org.apache.kafka.clients.consumer.{assignor}"}
+            ),
             **settings,
         }
         return JavaConsumer(Conversation(self._port, address, topic), settings, listener)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from tests.support.clients.interface import Client, Record, Settings
+from tests.support.clients.interface import Client, Record, Settings, classic_only
 from tests.support.waiting import wait_until
 
 
@@ -26,7 +26,8 @@ class Member:
         self.partitions: set[int] = set()
         self.error: Exception | None = None
         # Members learn of a rebalance from a heartbeat.
-        settings = {"group.id": group, "heartbeat.interval.ms": 100, "session.timeout.ms": 30_000, **(settings or {})}
+        timing = classic_only(settings or {}, {"heartbeat.interval.ms": 100, "session.timeout.ms": 30_000})
+        settings = {"group.id": group, **timing, **(settings or {})}
         self._subscribe = lambda: client.subscribe(address, topic, settings, cooperative, self._note_rebalance)
         self._wanted_commits: queue.Queue[threading.Event] = queue.Queue()
         self._closing = False

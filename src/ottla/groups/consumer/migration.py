@@ -13,6 +13,9 @@ from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.offsets_topic import GroupMetadataKey, GroupRecord
 from ottla.protocol.primitives import MalformedMessage
 
+# Their members need nothing from an assignment but its partitions, though librdkafka's sticky leaders send more.
+_STOCK_ASSIGNORS = ("range", "roundrobin", "sticky", "cooperative-sticky")
+
 
 def upgrade(state: ShardState, now: Moment, group_id: str) -> Steps[None]:
     """Makes a consumer group, of the classic group's members if there is one."""
@@ -50,7 +53,7 @@ def _converted(state: ShardState, old: classic.ClassicGroup, epoch: int) -> list
     """The generation becomes every member's epoch, and what the leader last assigned becomes its target."""
     group_id = old.group_id
     assignments = {key: read_assignment(member.assignment) for key, member in old.members.items()}
-    if any(assignment.user_data for assignment in assignments.values()):
+    if old.protocol not in _STOCK_ASSIGNORS and any(assignment.user_data for assignment in assignments.values()):
         raise _cannot_upgrade("its assignor passes data of its own to the members")
     assigned = {key: from_named(state.image, given.assigned_partitions) for key, given in assignments.items()}
     taken = set().union(*assigned.values())
