@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ottla.broker.choose_store import choose_store
 from ottla.broker.cluster_view import ClusterView
-from ottla.broker.configs import default_policy, partition_config, replication_config
+from ottla.broker.configs import cleaner_config, default_policy, partition_config, replication_config
 from ottla.broker.controller import Controller
 from ottla.broker.group_config import group_config
 from ottla.broker.listeners import Listeners, format_address
@@ -22,6 +22,7 @@ from ottla.metadata.brokers import create_cluster, take_producer_ids
 from ottla.metadata.changes import Draft
 from ottla.metadata.store import Member, Store
 from ottla.replication import upkeep
+from ottla.replication.cleaning import keep_compacting
 from ottla.replication.context import Context
 from ottla.replication.replicas import Replicas
 from ottla.storage.errors import DiskFailure, UnusableFolder
@@ -106,6 +107,7 @@ class Broker:
             self._controller.keep_showing(),
             self.services.transactions.keep_expiring_ids(),
             upkeep.keep_reviewing_isrs(replicas),
+            keep_compacting(replicas, cleaner_config(settings)),
             upkeep.keep_checkpointing(clock, replicas, settings.log_flush_offset_checkpoint_interval_ms),
             upkeep.keep_expiring(
                 clock, replicas, settings.log_retention_check_interval_ms, settings.producer_id_expiration_ms

@@ -4,6 +4,7 @@ from ottla.broker.settings import Settings, topic_settings
 from ottla.metadata.image import ClusterImage, Policy, TopicImage
 from ottla.protocol.compression import Compression
 from ottla.protocol.validation import BatchRules
+from ottla.replication.cleaning import CleanerConfig
 from ottla.replication.config import PartitionConfig, ReplicationConfig
 from ottla.storage.config import LogConfig
 
@@ -24,6 +25,12 @@ def replication_config(settings: Settings) -> ReplicationConfig:
     )
 
 
+def cleaner_config(settings: Settings) -> CleanerConfig:
+    return CleanerConfig(
+        settings.log_cleaner_enable, settings.log_cleaner_backoff_ms, settings.log_cleaner_dedupe_buffer_size
+    )
+
+
 def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -> PartitionConfig:
     settings = topic_settings(broker, topic.overrides)
     deletes = "delete" in settings.cleanup_policy
@@ -37,6 +44,11 @@ def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -
         retention_bytes=settings.retention_bytes if deletes else -1,
         flush_messages=settings.flush_messages,
         flush_ms=settings.flush_ms,
+        compacts="compact" in settings.cleanup_policy,
+        min_cleanable_dirty_ratio=settings.min_cleanable_dirty_ratio,
+        min_compaction_lag_ms=settings.min_compaction_lag_ms,
+        max_compaction_lag_ms=settings.max_compaction_lag_ms,
+        delete_retention_ms=settings.delete_retention_ms,
     )
     compression, level = {
         "producer": (None, None),
@@ -50,7 +62,7 @@ def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -
         max_batch_bytes=settings.max_message_bytes,
         max_inflated_bytes=broker.max_decompressed_batch_bytes,
         max_inflated_record_bytes=settings.max_decompressed_message_bytes,
-        requires_keys="compact" in settings.cleanup_policy,
+        requires_keys=log.compacts,
         uses_append_time=settings.message_timestamp_type == "LogAppendTime",
         max_age_ms=settings.message_timestamp_before_max_ms,
         max_lead_ms=settings.message_timestamp_after_max_ms,

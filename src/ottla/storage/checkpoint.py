@@ -9,6 +9,7 @@ import struct
 import msgspec
 
 from ottla.host import Disk, File
+from ottla.storage.config import NEVER
 from ottla.storage.errors import DamagedLog, UnusableFolder
 from ottla.storage.files import read_file, replace_file, seal, unseal
 from ottla.storage.segment import SegmentSummary
@@ -21,25 +22,46 @@ class _Versioned(msgspec.Struct, frozen=True):
     format: int
 
 
+class Cleaning(msgspec.Struct, frozen=True):
+    """How far compaction has come."""
+
+    clean_offset: int = 0  # Below it, no key has two records.
+    goal_offset: int = 0  # Passes follow one another until the log is clean up to here.
+    horizon_ms: int = NEVER  # When the next tombstone or marker may go.
+    swap_token: int = 0  # In the names of the staged files that were last swapped in.
+
+    def cut_at(self, offset: int) -> "Cleaning":
+        return Cleaning(min(self.clean_offset, offset), min(self.goal_offset, offset), self.horizon_ms, self.swap_token)
+
+
 class Checkpoint(_Versioned, frozen=True):
     start_offset: int = 0
     high_watermark: int = 0
     epochs: list[tuple[int, int]] = []
     segments: list[SegmentSummary] = []
     uncommitted_markers: list[tuple[int, int]] = []
+    cleaning: Cleaning = Cleaning()
 
     @property
     def end_offset(self) -> int:
         return self.segments[-1].end_offset if self.segments else 0
 
 
+def checkpoint_path(folder: str) -> str:
+    return f"{folder}/checkpoint"
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
+    return seal(msgspec.json.encode(checkpoint))
+
+
 def write_checkpoint(disk: Disk, folder: str, checkpoint: Checkpoint) -> None:
-    replace_file(disk, f"{folder}/checkpoint", seal(msgspec.json.encode(checkpoint)))
+    replace_file(disk, checkpoint_path(folder), encode_checkpoint(checkpoint))
 
 
 def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
     """An empty one if none has been written yet."""
-    path = f"{folder}/checkpoint"
+    path = checkpoint_path(folder)
     if (sealed := read_file(disk, path)) is None:
         return Checkpoint(FORMAT)
     if not (content := unseal(sealed)):

@@ -14,5 +14,9 @@ class DiskFailure(OttlaError):
     """
 
 
+def disk_failure(action: str, error: OSError) -> DiskFailure:
+    return DiskFailure(f"cannot {action}: {error.strerror}. Check the disk, then start the broker again.")
+
+
 class UnusableFolder(OttlaError):
     """A data folder that this broker must not touch."""

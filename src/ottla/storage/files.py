@@ -9,7 +9,7 @@ from typing import TypeVar
 from fastcrc import crc32
 
 from ottla.host import Disk, File, Host
-from ottla.storage.errors import DiskFailure
+from ottla.storage.errors import disk_failure
 
 T = TypeVar("T")
 
@@ -29,16 +29,27 @@ class LogFiles:
         self.may_block = False
         self._max_open = max_open
         self._open: OrderedDict[str, File] = OrderedDict()
+        self._stand_ins: dict[str, File] = {}
 
     def get(self, path: str, *, create: bool = False) -> File:
         file = self._open.get(path)
         if file is None:
             if len(self._open) >= self._max_open:
                 self._open.popitem(last=False)
-            file = self._open[path] = self.host.disk.open(path, create=create)
+            file = self._open[path] = self._stand_ins.get(path) or self.host.disk.open(path, create=create)
         else:
             self._open.move_to_end(path)
         return file
+
+    @contextlib.contextmanager
+    def standing_in(self, files: dict[str, File]) -> Iterator[None]:
+        """Serves these files under the paths to which a worker is renaming them."""
+        self._stand_ins.update(files)
+        try:
+            yield
+        finally:
+            for path in files:
+                del self._stand_ins[path]
 
     def forget(self, path: str) -> None:
         self._open.pop(path, None)
@@ -113,7 +124,16 @@ def unseal(sealed: bytes) -> bytes | None:
 
 def replace_file(disk: Disk, path: str, content: bytes) -> None:
     """Durably, and so that a crash leaves either the old content or the new."""
+    draft_file(disk, path, content)
+    publish_draft(disk, path)
+
+
+def draft_file(disk: Disk, path: str, content: bytes) -> None:
+    """The half of `replace_file` that needs space, and changes nothing yet."""
     sync_file(write_file(disk, path + ".tmp", content), path)
+
+
+def publish_draft(disk: Disk, path: str) -> None:
     disk.rename(path + ".tmp", path)
     sync_folder(disk, os.path.dirname(path))
 
@@ -122,7 +142,7 @@ def sync_file(file: File, path: str) -> None:
     try:
         file.sync()
     except OSError as error:
-        raise _failed_sync(path, error) from error
+        raise disk_failure(f"flush {path}", error) from error
 
 
 def sync_folder(disk: Disk, path: str) -> None:
@@ -131,8 +151,4 @@ def sync_folder(disk: Disk, path: str) -> None:
     except OSError as error:
         if error.filename is not None:  # It could not be opened (no descriptor left, say), so nothing was tried.
             raise
-        raise _failed_sync(path, error) from error
-
-
-def _failed_sync(path: str, error: OSError) -> DiskFailure:
-    return DiskFailure(f"cannot flush {path}: {error.strerror}. Check the disk, then start the broker again.")
+        raise disk_failure(f"flush {path}", error) from error

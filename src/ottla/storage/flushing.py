@@ -39,12 +39,12 @@ async def checkpoint(log: Log) -> None:
             await checkpoint_locked(log)
 
 
-async def checkpoint_locked(log: Log) -> None:
+async def checkpoint_locked(log: Log) -> Checkpoint:
     disk = log.files.host.disk
     summaries = [segment.summary() for segment in log.segments]
     log.uncommitted_markers.drop_before(log.high_watermark)
-    markers = list(log.uncommitted_markers)
-    state = Checkpoint(FORMAT, log.start_offset, log.high_watermark, list(log.epochs.starts), summaries, markers)
+    history = (list(log.epochs.starts), summaries, list(log.uncommitted_markers), log.cleaning)
+    state = Checkpoint(FORMAT, log.start_offset, log.high_watermark, *history)
     producers, epochs = log.producers.snapshot(), log.epochs.as_kafka_checkpoint()
     keep = {state.end_offset, *(summary.base_offset for summary in summaries)}
 
@@ -73,6 +73,7 @@ async def checkpoint_locked(log: Log) -> None:
             segment.is_checkpointed = False
         raise
     log.checkpointed_start_offset, log.checkpointed_high_watermark = state.start_offset, state.high_watermark
+    return state
 
 
 async def _sync(log: Log, paths: list[str], then: Callable[[], None]) -> None:

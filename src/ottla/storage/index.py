@@ -1,7 +1,7 @@
 """A segment's indexes, in Kafka's formats: offset to position and time to offset, both sparse, and its aborts."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from fastcrc import crc32
@@ -32,12 +32,12 @@ class IndexSummary(msgspec.Struct, frozen=True, array_like=True):
 
 
 class SegmentIndex:
-    def __init__(self, files: LogFiles, stem: str, base_offset: int, summary: IndexSummary) -> None:
+    def __init__(self, files: LogFiles, path: Callable[[str], str], base_offset: int, summary: IndexSummary) -> None:
         self._files = files
         self._base_offset = base_offset
-        self._offsets = Entries(files, stem + ".index", _OFFSET_ENTRY, summary.offsets_bytes, summary.offsets_crc)
-        self._times = Entries(files, stem + ".timeindex", _TIME_ENTRY, summary.times_bytes, summary.times_crc)
-        self._aborts = Entries(files, stem + ".txnindex", _ABORT_ENTRY, summary.aborts_bytes, summary.aborts_crc)
+        self._offsets = Entries(files, path(".index"), _OFFSET_ENTRY, summary.offsets_bytes, summary.offsets_crc)
+        self._times = Entries(files, path(".timeindex"), _TIME_ENTRY, summary.times_bytes, summary.times_crc)
+        self._aborts = Entries(files, path(".txnindex"), _ABORT_ENTRY, summary.aborts_bytes, summary.aborts_crc)
         self._unindexed_bytes = summary.unindexed_bytes
         self._indexed_timestamp = summary.indexed_timestamp
         self.max_timestamp = summary.max_timestamp

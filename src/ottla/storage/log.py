@@ -13,6 +13,7 @@ from ottla.host import FileRegion
 from ottla.protocol.batch import CONTROL, NO_TIMESTAMP, BatchHeader, find_timestamp
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import read_marker
+from ottla.storage.checkpoint import Cleaning
 from ottla.storage.config import LogConfig
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DamagedLog
@@ -49,6 +50,8 @@ class Log:
         self.flush_due_offset = 0  # flush.messages wants the log flushed up to here before it acknowledges more.
         self.named_segment: Segment | None = None  # The newest segment whose name is known to be on the device.
         self.lock = asyncio.Lock()  # Held by whatever has a worker busy with these files.
+        self.cleaning = Cleaning()
+        self.truncations = 0  # Lets long work notice that what it has read may be gone.
         self.is_closed = False
         self._has_gaps_file = False
         self._timestamp_scan: TimestampScan | None = None

@@ -95,9 +95,9 @@ class Producers:
         if header.base_sequence >= 0:  # What a coordinator writes for a producer may have none.
             producer.batches.append((header.base_sequence, header.last_offset_delta, offset, header.max_timestamp))
             del producer.batches[:-REMEMBERED_BATCHES]
-        # A batch that compaction has emptied may outlive its marker, so it opens nothing.
-        if header.attributes & TRANSACTIONAL and header.record_count:
-            producer.transaction_start_offset = self.open_transactions.setdefault(header.producer_id, offset)
+        if header.attributes & TRANSACTIONAL:
+            self.open_transactions.note(header)
+            producer.transaction_start_offset = self.open_transactions.get(header.producer_id, NO_OFFSET)
 
     def note_marker(self, header: BatchHeader, marker: Marker | None, now_ms: int) -> AbortedTransaction | None:
         """Takes in a control batch, which counts only for its epoch if it has been emptied."""
@@ -108,7 +108,7 @@ class Producers:
         if marker is None:
             return None
         producer.coordinator_epoch, producer.transaction_start_offset = marker.coordinator_epoch, NO_OFFSET
-        return self.open_transactions.end(marker, header.base_offset)
+        return self.open_transactions.note(header, marker)
 
     def _touch(self, producer_id: int, epoch: int, timestamp: int, now_ms: int) -> Producer:
         producer = self._by_id.pop(producer_id, None)

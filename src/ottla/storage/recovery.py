@@ -2,13 +2,11 @@
 
 import functools
 import logging
-from collections.abc import AsyncIterator
 
-from ottla.host import File
-from ottla.host.clock import Pacer
-from ottla.protocol.batch import CONTROL, HEADER_BYTES, BatchHeader, has_valid_crc, read_header, split_batches
+from ottla.protocol.batch import CONTROL, BatchHeader
 from ottla.protocol.markers import read_marker
 from ottla.storage.checkpoint import FORMAT, Checkpoint, read_checkpoint, read_flushed_offset
+from ottla.storage.compaction.leftovers import has_leftovers, settle
 from ottla.storage.config import NEVER, LogConfig
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DamagedLog
@@ -17,11 +15,10 @@ from ottla.storage.identity import write_topic_id
 from ottla.storage.log import GAPS_FILE, MAX_RELATIVE_OFFSET, Log
 from ottla.storage.producers import Producers
 from ottla.storage.retention import base_offsets_in, delete_segments
+from ottla.storage.scanning import valid_batches
 from ottla.storage.segment import Segment, SegmentSummary, offsets_named
 
 logger = logging.getLogger(__name__)
-
-_SCAN_BYTES = 1 << 20
 
 
 def create_log(files: LogFiles, folder: str, topic_id: bytes, config: LogConfig) -> Log:
@@ -54,6 +51,9 @@ async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
     except DamagedLog as error:
         logger.warning("%s; reading the whole log instead", error)
         checkpoint, safe_to_cut_from = Checkpoint(FORMAT), NEVER
+    if has_leftovers(names, checkpoint):
+        await files.host.workers.run(settle, disk, folder, checkpoint)
+        names = disk.list_folder(folder)
 
     base_offsets = offsets_named(names, ".log")
     if not base_offsets and safe_to_cut_from:
@@ -65,6 +65,7 @@ async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
     log = Log(files, folder, config, segments)
     log.start_offset = log.checkpointed_start_offset = max(log.start_offset, checkpoint.start_offset)
     log.uncommitted_markers.extend(checkpoint.uncommitted_markers)
+    log.cleaning = checkpoint.cleaning
     if checkpoint.end_offset >= log.start_offset:  # Otherwise epochs that it never saw may have come and gone.
         log.epochs = LeaderEpochs(checkpoint.epochs)
         log.epochs.drop_before(log.start_offset)
@@ -117,7 +118,7 @@ async def _checkpointed_segments(
         with files.blocking():
             position = last.index.position_before(last.end_offset)
         next_offset = last.base_offset
-        async for header, _ in _valid_batches(files, last.file(), position, last.size_bytes):
+        async for header, _ in valid_batches(files, last.file(), position, last.size_bytes):
             position, next_offset = position + header.size_bytes, header.last_offset + 1
         if (position, next_offset) != (last.size_bytes, last.end_offset):
             raise DamagedLog(f"{last.path} is damaged at byte {position}, which had been flushed")
@@ -138,7 +139,7 @@ async def restore_producers(log: Log) -> None:
             break
     for segment in log.segments_from(replay_offset):
         position = await log.files.when_ready(functools.partial(segment.locate, replay_offset))
-        async for header, batch in _valid_batches(log.files, segment.file(), position, segment.size_bytes):
+        async for header, batch in valid_batches(log.files, segment.file(), position, segment.size_bytes):
             position += header.size_bytes
             if header.producer_id >= 0 and header.attributes & CONTROL:
                 log.producers.note_marker(header, read_marker(batch, header), now_ms)
@@ -173,7 +174,7 @@ async def _replay_segment(log: Log, file_bytes: int, next_base_offsets: list[int
         log.note(batch, header, now_ms)
 
     doubted: tuple[BatchHeader, memoryview] | None = None
-    async for header, batch in _valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
+    async for header, batch in valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
         next_offset = doubted[0].last_offset + 1 if doubted else log.end_offset
         if header.base_offset < next_offset or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET:
             return
@@ -188,28 +189,6 @@ async def _replay_segment(log: Log, file_bytes: int, next_base_offsets: list[int
 
 def _has_been_given_gaps(log: Log) -> bool:
     return GAPS_FILE in log.files.host.disk.list_folder(log.folder)
-
-
-async def _valid_batches(
-    files: LogFiles, file: File, position: int, end: int
-) -> AsyncIterator[tuple[BatchHeader, memoryview]]:
-    """The batches between two positions, up to the first that is not whole or fails its CRC."""
-    pacer, size = Pacer(files.host.clock), _SCAN_BYTES
-    while end - position >= HEADER_BYTES:
-        size = min(size, end - position)
-        chunk = file.read_cached(position, size) or await files.host.workers.run(file.read, position, size)
-        start = position
-        for header, batch in split_batches(memoryview(chunk)):
-            if not has_valid_crc(batch, header):
-                return
-            yield header, batch
-            position += len(batch)
-        if position == start:
-            first = read_header(chunk)
-            if not first.is_plausible or not size < first.size_bytes <= end - position:
-                return
-            size = first.size_bytes
-        await pacer.breathe()
 
 
 def cut_tail(log: Log) -> None:

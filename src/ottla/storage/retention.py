@@ -17,8 +17,7 @@ def expired_segments(log: Log, now_ms: int) -> list[Segment]:
     excess_bytes = log.size_bytes - config.retention_bytes if config.retention_bytes >= 0 else -1
     expired = []
     for segment in log.segments:
-        newest_ms = segment.index.max_timestamp if segment.index.max_timestamp >= 0 else segment.last_write_ms
-        too_old = 0 <= config.retention_ms < now_ms - newest_ms
+        too_old = 0 <= config.retention_ms < now_ms - segment.newest_ms
         excess_bytes -= segment.size_bytes
         is_due = too_old or excess_bytes >= 0 or segment.end_offset <= log.start_offset
         if not (is_due and segment.size_bytes and segment.end_offset <= log.high_watermark):

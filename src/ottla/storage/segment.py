@@ -16,7 +16,6 @@ from ottla.protocol.batch import (
     CONTROL,
     HEADER_BYTES,
     NO_TIMESTAMP,
-    TRANSACTIONAL,
     BatchHeader,
     has_valid_crc,
     read_header,
@@ -69,10 +68,11 @@ class Segment:
         index_interval_bytes: int,
         *,
         index_is_trusted: bool = False,
+        suffix: str = "",
     ) -> None:
         self._files = files
-        self._stem = file_stem(folder, summary.base_offset)
-        self.path = self._stem + ".log"
+        self._stem, self._suffix = file_stem(folder, summary.base_offset), suffix
+        self.path = self._path_of(".log")
         self.base_offset = summary.base_offset
         self.end_offset = summary.end_offset
         self.size_bytes = summary.size_bytes
@@ -83,13 +83,25 @@ class Segment:
         # As the segment began: producer id and first offset, the earliest first.
         self.open_transactions = summary.open_transactions
         self.index_interval_bytes = index_interval_bytes
-        self.index = SegmentIndex(files, self._stem, summary.base_offset, summary.index)
+        self.index = SegmentIndex(files, self._path_of, summary.base_offset, summary.index)
         # Index files from an earlier run are checked against their CRCs before the first use.
         self._index_is_trusted = index_is_trusted or not summary.size_bytes
         self.is_checkpointed = False  # The files are flushed, and the checkpoint describes them.
         self.is_deleted = False
         # Offsets at which reads ended, with their positions: a consumer that keeps up never needs the index.
         self._bookmarks: dict[int, int] = {}
+
+    def _path_of(self, kind: str) -> str:
+        return self._stem + kind + self._suffix
+
+    @property
+    def oldest_ms(self) -> int:
+        """By the records' own time where they have one, like the next."""
+        return self.first_timestamp if self.first_timestamp >= 0 else self.first_write_ms
+
+    @property
+    def newest_ms(self) -> int:
+        return self.index.max_timestamp if self.index.max_timestamp >= 0 else self.last_write_ms
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -105,8 +117,8 @@ class Segment:
 
     def close(self) -> None:
         self.is_deleted = True
-        for suffix in SEGMENT_SUFFIXES:
-            self._files.forget(self._stem + suffix)
+        for kind in SEGMENT_SUFFIXES:
+            self._files.forget(self._path_of(kind))
 
     def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
         """An OSError, such as a full disk, leaves the segment as it was."""
@@ -172,7 +184,7 @@ class Segment:
         for position, header in self.walk(self._trusted_index().position_before(offset)):
             if header.base_offset + header.last_offset_delta >= offset:
                 return position
-        raise self._damaged(self.size_bytes)
+        raise self.damaged(self.size_bytes)
 
     def locate_timestamp(self, timestamp: int, min_offset: int) -> tuple[int, BatchHeader] | None:
         """The first batch from `min_offset` on with a record at or after `timestamp`, and its position."""
@@ -206,17 +218,17 @@ class Segment:
                 size = min(_WALK_BYTES, self.size_bytes - position)
                 chunk, chunk_position = self._files.read(file, position, size, _READ_AHEAD_BYTES), position
                 if len(chunk) < HEADER_BYTES:
-                    raise self._damaged(position)
+                    raise self.damaged(position)
             header = read_header(chunk, position - chunk_position)
             end = position + header.size_bytes
             in_order = header.base_offset >= next_offset if may_skip else header.base_offset == next_offset
             next_offset, may_skip = header.base_offset + header.last_offset_delta + 1, self.has_gaps
             if not (header.is_plausible and in_order and next_offset <= self.end_offset and end <= self.size_bytes):
-                raise self._damaged(position)
+                raise self.damaged(position)
             yield position, header
             position = end
 
-    def _damaged(self, position: int) -> DamagedLog:
+    def damaged(self, position: int) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged near byte {position}")
 
     def _trusted_index(self) -> SegmentIndex:
@@ -245,16 +257,13 @@ class Segment:
 
     def _rebuild_index(self) -> Iterator[int]:
         logger.warning("rebuilding the indexes of %s, which are missing or damaged", self.path)
-        index = SegmentIndex(self._files, self._stem, self.base_offset, IndexSummary())
+        index = SegmentIndex(self._files, self._path_of, self.base_offset, IndexSummary())
         transactions = OpenTransactions(self.open_transactions)
         for position, header in self.walk(0):
             index.note(header, position, header.size_bytes, self.index_interval_bytes)
-            if header.attributes & CONTROL:
-                marker = read_marker(self.read_batch(position, header), header)
-                if marker and (aborted := transactions.end(marker, header.base_offset)):
-                    index.note_abort(aborted)
-            elif header.attributes & TRANSACTIONAL and header.record_count:
-                transactions.setdefault(header.producer_id, header.base_offset)
+            marker = read_marker(self.read_batch(position, header), header) if header.attributes & CONTROL else None
+            if aborted := transactions.note(header, marker):
+                index.note_abort(aborted)
             yield position
         index.note_max_timestamp()
         self.index, self.is_checkpointed = index, False

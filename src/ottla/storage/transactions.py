@@ -3,6 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
+from ottla.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader
 from ottla.protocol.markers import Marker
 
 NO_OFFSET = -1
@@ -24,8 +25,14 @@ class OpenTransactions(dict[int, int]):
     def first_offset(self) -> int:
         return next(iter(self.values()), NO_OFFSET)
 
-    def end(self, marker: Marker, offset: int) -> AbortedTransaction | None:
-        """Returns the transaction if it is aborted and has records here."""
+    def note(self, header: BatchHeader, marker: Marker | None = None) -> AbortedTransaction | None:
+        """Takes in a batch, and the marker if it is one. Returns a transaction with records here that it aborts."""
+        offset = header.base_offset
+        if marker is None:
+            # A batch that compaction has emptied may outlive its marker, so it opens nothing.
+            if header.attributes & (TRANSACTIONAL | CONTROL) == TRANSACTIONAL and header.record_count:
+                self.setdefault(header.producer_id, offset)
+            return None
         first_offset = self.pop(marker.producer_id, None)
         if first_offset is None or marker.commits:
             return None

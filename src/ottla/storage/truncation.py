@@ -13,7 +13,7 @@ import msgspec
 from ottla.protocol.batch import BatchHeader
 from ottla.storage.checkpoint import FORMAT, Checkpoint, write_checkpoint, write_flushed_offset
 from ottla.storage.epochs import LeaderEpochs
-from ottla.storage.errors import DiskFailure
+from ottla.storage.errors import disk_failure
 from ottla.storage.files import sync_file, sync_folder, write_file
 from ottla.storage.flushing import checkpoint_locked
 from ottla.storage.identity import IDENTITY_FILE
@@ -43,7 +43,7 @@ async def truncate(log: Log, offset: int) -> None:
         shorter.start_offset = min(log.start_offset, end_offset)
         shorter.high_watermark = min(log.high_watermark, end_offset)
         shorter.epochs = LeaderEpochs(start for start in log.epochs.starts if start[1] < end_offset)
-        shorter.named_segment = log.named_segment
+        shorter.named_segment, shorter.cleaning = log.named_segment, log.cleaning.cut_at(end_offset)
         shorter.uncommitted_markers.extend(marker for marker in log.uncommitted_markers if marker[0] < end_offset)
         if log.producers.last_offset >= end_offset:
             await restore_producers(shorter)
@@ -131,6 +131,7 @@ def _become(log: Log, other: Log, dropped: list[Segment]) -> None:
     log.uncommitted_markers, log.checkpointed_start_offset = other.uncommitted_markers, other.checkpointed_start_offset
     log.start_offset, log.high_watermark, log.end_offset = other.start_offset, other.high_watermark, other.end_offset
     log.flushed_offset, log.flush_due_offset, log.named_segment = other.end_offset, 0, other.named_segment
+    log.cleaning, log.truncations = other.cleaning, log.truncations + 1
     if log.is_closed:
         log.close()
 
@@ -139,6 +140,4 @@ async def _finish(log: Log, cut: Callable[[], None]) -> None:
     try:
         await log.files.host.workers.run(cut)
     except OSError as error:  # An append would now mix with what should have gone.
-        raise DiskFailure(
-            f"cannot truncate {log.folder}: {error.strerror}. Check the disk, then start the broker again."
-        ) from error
+        raise disk_failure(f"truncate {log.folder}", error) from error
