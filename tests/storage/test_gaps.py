@@ -6,7 +6,7 @@ from ottla.protocol.batch import Record, build_batch, read_header
 from ottla.protocol.errors import Refusal
 from ottla.storage.errors import DamagedLog
 from ottla.storage.flushing import checkpoint
-from ottla.storage.truncation import truncate
+from ottla.storage.truncation import restart_at, truncate
 from tests.storage.rig import START_MS, Rig
 
 
@@ -44,6 +44,26 @@ def test_gap_in_one_segment_hides_no_damage_in_another(run):
     rig.reopen()
     with pytest.raises(DamagedLog, match="near byte 100"):
         rig.read(8, 11)
+
+
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_log_that_starts_afresh_inside_a_batch_takes_that_batch_and_no_other_from_before(run, is_checkpointed):
+    rig = Rig(run)
+    run(restart_at(rig.log, 12))
+    batch = build_batch([Record(None, b"", START_MS + delta) for delta in range(5)])
+    with pytest.raises(Refusal, match="cannot follow"):
+        rig.write(batch, gap=-5)
+    assert rig.write(batch, gap=-2, epoch=3) == 10
+    stored = bytes(batch) + rig.append(epoch=3)
+    with pytest.raises(Refusal, match="cannot follow"):
+        rig.write(batch, gap=-2)
+    if is_checkpointed:
+        run(checkpoint(rig.log))
+    log = rig.reopen()
+    assert (log.start_offset, log.end_offset, log.epochs.starts, rig.read(13, 16)) == (12, 16, [(3, 12)], stored)
+    assert rig.ask(lambda: log.find_timestamp(0)) == (12, START_MS + 2, 3)
+    run(truncate(log, 13))
+    assert (log.start_offset, log.end_offset, rig.reopen().size_bytes) == (12, 12, 0)
 
 
 def test_gap_too_wide_for_an_index_is_refused(run):

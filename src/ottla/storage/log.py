@@ -99,9 +99,15 @@ class Log:
         self.note(batch, header, now_ms)
         return rolls
 
+    def may_take(self, header: BatchHeader, end_offset: int) -> bool:
+        """Compaction leaves no gap too wide for an index. Only an empty log's end may lie inside the batch."""
+        is_empty = end_offset == self.segments[0].base_offset
+        return 0 <= header.last_offset - end_offset <= MAX_RELATIVE_OFFSET and (
+            is_empty or header.base_offset >= end_offset
+        )
+
     def _allow_gap(self, header: BatchHeader) -> None:
-        # Compaction leaves no gap that is too wide for an index.
-        if header.base_offset < self.end_offset or header.last_offset - self.end_offset > MAX_RELATIVE_OFFSET:
+        if not self.may_take(header, self.end_offset):
             raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"offset {header.base_offset} cannot follow {self.end_offset}")
         if not self._has_gaps_file:
             self.files.host.disk.open(f"{self.folder}/{GAPS_FILE}", create=True)
@@ -111,7 +117,7 @@ class Log:
         """Takes in a batch that the last segment now holds."""
         self.end_offset = end_offset = header.base_offset + header.last_offset_delta + 1
         if header.leader_epoch != self.epochs.latest:
-            self.epochs.begin(header.leader_epoch, header.base_offset)
+            self.epochs.begin(header.leader_epoch, max(header.base_offset, self.segments[0].base_offset))
         if header.producer_id >= 0:
             if header.attributes & CONTROL:
                 self._note_marker(batch, header, now_ms)

@@ -155,17 +155,17 @@ async def _replay_tail(log: Log, later_base_offsets: list[int]) -> list[int]:
         segment = log.segments[-1]
         file_bytes = log.files.host.disk.file_size(segment.path)
         if file_bytes > segment.size_bytes:
-            await _replay_segment(log, file_bytes, later_base_offsets[:1])
+            await _replay_segment(log, file_bytes)
         if segment.size_bytes < file_bytes or later_base_offsets[:1] != [log.end_offset]:
             return later_base_offsets
         log.roll()  # It finds its `.log` there already.
         later_base_offsets = later_base_offsets[1:]
 
 
-async def _replay_segment(log: Log, file_bytes: int, next_base_offsets: list[int]) -> None:
-    """The CRC does not cover a batch's offset, so one after a gap is believed only once something else agrees.
+async def _replay_segment(log: Log, file_bytes: int) -> None:
+    """The CRC does not cover a batch's offset, so one that skips ahead is doubted.
 
-    That is the next batch or the next segment's name. For the very last, it is that the log has been given gaps.
+    It is damage in a log that was never given a gap, and in any other if the next batch does not follow it.
     """
     segment, now_ms = log.segments[-1], log.files.host.clock.now_ms()
 
@@ -174,21 +174,20 @@ async def _replay_segment(log: Log, file_bytes: int, next_base_offsets: list[int
         log.note(batch, header, now_ms)
 
     doubted: tuple[BatchHeader, memoryview] | None = None
+    may_have_gaps = GAPS_FILE in log.files.host.disk.list_folder(log.folder)
     async for header, batch in valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
         next_offset = doubted[0].last_offset + 1 if doubted else log.end_offset
-        if header.base_offset < next_offset or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET:
+        is_next = header.base_offset == next_offset
+        fits_index = header.last_offset - segment.base_offset <= MAX_RELATIVE_OFFSET
+        if not (fits_index and (is_next or (may_have_gaps and log.may_take(header, next_offset)))):
             return
         if doubted:
             take(*doubted)
-        doubted = (header, batch) if header.base_offset > next_offset else None
-        if not doubted:
+        doubted = None if is_next else (header, batch)
+        if is_next:
             take(header, batch)
-    if doubted and (doubted[0].last_offset + 1 in next_base_offsets or _has_been_given_gaps(log)):
+    if doubted:
         take(*doubted)
-
-
-def _has_been_given_gaps(log: Log) -> bool:
-    return GAPS_FILE in log.files.host.disk.list_folder(log.folder)
 
 
 def cut_tail(log: Log) -> None:

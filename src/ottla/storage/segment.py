@@ -1,7 +1,8 @@
 """One `.log` file: batches end to end, exactly as consumers receive them.
 
 Offsets may have gaps, even before the first batch. But a segment ends where its last batch does, and the next one's
-name is that offset, so a read always finds a batch and a missing segment always shows.
+name is that offset, so a read always finds a batch and a missing segment always shows. A follower that starts afresh
+inside a batch has a first segment whose name is inside that batch.
 """
 
 import contextlib
@@ -210,7 +211,7 @@ class Segment:
 
     def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
         """The position and header of each batch from `position` on."""
-        file, next_offset, may_skip = self.file(), self.base_offset, self.has_gaps or position > 0
+        file, next_offset = self.file(), None
         chunk: bytes | bytearray = b""
         chunk_position = position
         while position < self.size_bytes:
@@ -221,12 +222,18 @@ class Segment:
                     raise self.damaged(position)
             header = read_header(chunk, position - chunk_position)
             end = position + header.size_bytes
-            in_order = header.base_offset >= next_offset if may_skip else header.base_offset == next_offset
-            next_offset, may_skip = header.base_offset + header.last_offset_delta + 1, self.has_gaps
-            if not (header.is_plausible and in_order and next_offset <= self.end_offset and end <= self.size_bytes):
+            if not (header.is_plausible and end <= self.size_bytes and self.is_in_order(header, next_offset)):
                 raise self.damaged(position)
             yield position, header
-            position = end
+            position, next_offset = end, header.base_offset + header.last_offset_delta + 1
+
+    def is_in_order(self, header: BatchHeader, next_offset: int | None) -> bool:
+        """Whether a batch may follow one that ended at `next_offset`, which is None for the first that is looked at."""
+        if not self.base_offset <= header.base_offset + header.last_offset_delta < self.end_offset:
+            return False
+        if self.has_gaps:
+            return next_offset is None or header.base_offset >= next_offset
+        return header.base_offset >= self.base_offset if next_offset is None else header.base_offset == next_offset
 
     def damaged(self, position: int) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged near byte {position}")

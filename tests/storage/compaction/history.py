@@ -155,7 +155,11 @@ class History:
         for header, _ in stored:
             if header.last_offset < clean_offset and (header.attributes & CONTROL or not header.record_count):
                 # What lies before the start may hold a marker that we cannot see the need for.
-                assert header.base_offset in needed or header.last_offset + 1 in ends or log.start_offset
+                assert header.base_offset in needed or header.last_offset + 1 in ends or log.start_offset, (
+                    header,
+                    log.cleaning,
+                    ends,
+                )
 
     def check_copy(self, log, copy):
         """A follower that began empty has learnt all that a leader needs."""

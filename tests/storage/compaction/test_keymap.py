@@ -51,7 +51,8 @@ def test_siphash_agrees_with_openssl(module, size, expected):
     room=st.integers(1, 40),
     drops_tombstones=st.booleans(),
 )
-def test_records_are_sifted_by_as_many_keys_as_fit(module, pairs, room, drops_tombstones, base=2**40):
+def test_records_are_sifted_by_as_many_keys_as_fit(module, pairs, room, drops_tombstones):
+    base = 2**40
     raw = [(delta, -delta, key, value, []) for delta, (key, value) in enumerate(pairs)]
     body, latest, learnt = memoryview(build_records(raw)), {}, len(raw)
     for delta, (key, _) in enumerate(pairs):

@@ -58,14 +58,12 @@ class Source:
     async def batches(self, segment: Segment, offset: int = 0) -> AsyncGenerator[tuple[BatchHeader, memoryview], None]:
         """From the one that holds `offset`. Raises DamagedLog rather than let a damaged one be given a new CRC."""
         position, file = await self._ask(lambda: (segment.locate(offset), segment.file()))
-        next_offset, may_skip = segment.base_offset, segment.has_gaps or position > 0
+        next_offset = None
         async with contextlib.aclosing(valid_batches(self.log.files, file, position, segment.size_bytes)) as batches:
             async for header, batch in batches:
-                in_order = header.base_offset >= next_offset if may_skip else header.base_offset == next_offset
-                next_offset, may_skip = header.base_offset + header.last_offset_delta + 1, segment.has_gaps
-                if not in_order or next_offset > segment.end_offset:
+                if not segment.is_in_order(header, next_offset):
                     break
-                position += len(batch)
+                position, next_offset = position + len(batch), header.base_offset + header.last_offset_delta + 1
                 yield header, batch
                 await self.pacer.breathe()
         self.check()
