@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from bench import compaction
 from bench.comparisons import COMPARISONS, Target
 from bench.report import table
 from tests.support.java import require_java
@@ -42,6 +43,11 @@ def test_a_short_run_of_three_brokers_gives_every_figure_that_has_a_target(tmp_p
     options = ["--ottla-only", "--comparison=cluster", "--rounds=1", "--seconds=0.05", "--warm-up=0"]
     output = run(sys.executable, "-m", "bench", *options, f"--folder={tmp_path}", cwd=Path(__file__).parents[2]).stdout
     assert {(workload, unit) for workload, unit, _ in cells(output)} >= COMPARISONS["cluster"].targets.keys()
+
+
+def test_a_short_compaction_gives_each_figure_for_few_keys_and_for_many(tmp_path):
+    rows = cells(compaction.report(tmp_path, rounds=1, records=5000))
+    assert [row[:2] for row in rows] == [[keys, unit] for keys in ("500", "50,000") for unit in compaction.TARGETS]
 
 
 @pytest.mark.slow

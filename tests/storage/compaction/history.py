@@ -137,13 +137,16 @@ class History:
         assert set(range(untouchable, log.end_offset)) <= offsets
 
     def check_clean(self, log):
-        """Once every horizon has passed, nothing is left below the clean offset but what is needed."""
+        """Once every horizon has passed, each key has one record at most below the clean offset."""
         clean_offset, stored = log.cleaning.clean_offset, stored_batches(log)
         records = [r for h, batch in stored if not h.attributes & CONTROL for r in read_records(batch, h)]
         records = [record for record in records if log.start_offset <= record.offset < clean_offset]
         table = table_of(self.committed(log.start_offset, clean_offset))
         assert records == sorted(table.values(), key=lambda record: record.offset)
 
+    def check_bare(self, log):
+        """And right after a pass, each marker and empty batch there has a reason to stay."""
+        clean_offset, stored = log.cleaning.clean_offset, stored_batches(log)
         full = {header.base_offset for header, _ in stored if header.record_count}
         needed = {e.header.base_offset for w, e in self.with_markers() if e and w.header.base_offset in full}
         needed |= {next(run).header.base_offset for _, run in itertools.groupby(self.written, _leader_epoch)}
@@ -155,11 +158,7 @@ class History:
         for header, _ in stored:
             if header.last_offset < clean_offset and (header.attributes & CONTROL or not header.record_count):
                 # What lies before the start may hold a marker that we cannot see the need for.
-                assert header.base_offset in needed or header.last_offset + 1 in ends or log.start_offset, (
-                    header,
-                    log.cleaning,
-                    ends,
-                )
+                assert header.base_offset in needed or header.last_offset + 1 in ends or log.start_offset
 
     def check_copy(self, log, copy):
         """A follower that began empty has learnt all that a leader needs."""

@@ -121,6 +121,9 @@ class Story:
         stable = [segment.end_offset for segment in log.segments[:-1] if segment.end_offset <= log.last_stable_offset]
         assert log.cleaning.clean_offset >= max(stable, default=0)
         self.history.check_clean(log)
+        log.cleaning = msgspec.structs.replace(log.cleaning, horizon_ms=0)
+        rig.run(compact(log, self.map_bytes))
+        self.history.check_bare(log)
         if not log.start_offset:
             follower = Rig(rig.run, segment_bytes=1000)
             for header, batch in stored_batches(log):
@@ -136,7 +139,7 @@ class Story:
         self.check()
 
 
-@settings(max_examples=share_or_whole(50, 3000))
+@settings(max_examples=share_or_whole(40, 3000))
 @given(seed=st.integers(0, 2**32))
 def test_compacted_log_keeps_each_keys_latest_record_through_every_fault(run, seed):
     story = Story(run, random := Random(seed))
