@@ -11,6 +11,7 @@ import pytest
 import uvloop
 
 from ottla.broker.connection import MAX_REQUESTS_PER_TURN
+from ottla.host import FileRegion
 from ottla.protocol import apis
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
@@ -126,7 +127,7 @@ def test_a_client_that_stops_reading_is_not_read_from(broker, wire, api, body):
             return next((c for c in connections(broker) if c._outbox.is_full and not c._is_reading), None)
 
     stalled = wait_until(push_until_stalled, "the broker to stop reading")
-    queued = sum(len(part) for part in stalled._outbox._queue if isinstance(part, bytes))
+    queued = sum(len(part) for part in stalled._outbox._queue if not isinstance(part, FileRegion))
     unsent_bytes = broker.on_loop(stalled._transport.get_write_buffer_size) + stalled._outbox._gathered_bytes + queued
     assert unsent_bytes + len(stalled._frames._view) < 1 << 20
     assert wire.list_offset("t").offset == 8

@@ -49,15 +49,21 @@ class Link:
             self.outbox.flush()
 
 
+parts = st.binary() | st.just(CONTENT) | st.tuples(st.integers(0, 1000), st.integers(1, 199_000))
+
+
 @given(
-    st.lists(st.lists(st.binary() | st.tuples(st.integers(0, 1000), st.integers(1, 199_000)), max_size=4), max_size=4),
+    st.lists(
+        st.lists(parts, max_size=4),
+        max_size=4,
+    ),
     st.lists(st.sampled_from([0, 1000, 70_000, 1 << 20]), min_size=1),
 )
 def test_everything_arrives_in_order(replies, room):
     link, expected = Link(room), b""
     for reply in replies:
-        link.outbox.add_parts([part if isinstance(part, bytes) else FileRegion(link, *part) for part in reply])
-        link.outbox.add(b"|")
+        link.outbox.add([part if isinstance(part, bytes) else FileRegion(link, *part) for part in reply])
+        link.outbox.add([b"|"])
         expected += b"".join(part if isinstance(part, bytes) else link.read(*part) for part in reply) + b"|"
     link.drain()
     assert link.delivered == expected
@@ -66,7 +72,7 @@ def test_everything_arrives_in_order(replies, room):
 def test_small_replies_share_one_write():
     link = Link([1 << 20])
     for _ in range(100):
-        link.outbox.add(b"reply")
+        link.outbox.add([b"reply"])
     link.drain()
     assert (link.writes, link.delivered) == (1, b"reply" * 100)
 
@@ -74,4 +80,4 @@ def test_small_replies_share_one_write():
 def test_a_file_cut_short_is_an_error_and_not_an_endless_loop():
     link = Link([1 << 20])
     with pytest.raises(OSError, match="cut short"):
-        link.outbox.add_parts([FileRegion(link, len(CONTENT) - 5, 10)])
+        link.outbox.add([FileRegion(link, len(CONTENT) - 5, 10)])

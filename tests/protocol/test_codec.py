@@ -71,7 +71,7 @@ def test_any_bytes_are_refused_or_give_a_message_that_can_be_written(layout, see
 
 @pytest.mark.parametrize("count", [999_999, 2**31 - 1])
 def test_nothing_is_allocated_for_a_claimed_count(count):
-    decode(MetadataRequest, 1, False, bytes(4))  # Generates the reader.
+    decode(MetadataRequest, 1, False, bytes(4))  # Works out the layout.
     tracemalloc.start()
     try:
         with pytest.raises(MalformedMessage):

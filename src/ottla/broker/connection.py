@@ -9,17 +9,20 @@ import contextlib
 import logging
 from collections import deque
 from collections.abc import Coroutine
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+import msgspec
 
 from ottla.broker.dispatch import Exchange, exchange_for
 from ottla.broker.services import Call, HangUp, Services
+from ottla.host.agenda import Agenda, Promise
 from ottla.net.frames import FrameBuffer
 from ottla.net.outbox import Outbox
 from ottla.protocol.api import REQUEST_HEADER
 from ottla.protocol.apis import PRODUCE
 from ottla.protocol.codec import READ_ERRORS
 from ottla.protocol.messages.fetch import FetchResponse
-from ottla.protocol.primitives import MalformedMessage, read_tags
+from ottla.protocol.primitives import MalformedMessage
 from ottla.protocol.schema import Message
 from ottla.storage.errors import DiskFailure
 
@@ -30,13 +33,14 @@ MAX_PARKED_REPLIES = 256
 MAX_UNSERVED_BYTES = 64 * 1024
 # One read can bring thousands of small requests that each cost milliseconds. After this many, others get a turn.
 MAX_REQUESTS_PER_TURN = 64
+_HEADER_BYTES = REQUEST_HEADER.size
 _PRODUCE_KEY = PRODUCE.key.to_bytes(2)
 
 
-class _Parked(NamedTuple):
+class _Parked(msgspec.Struct):
     exchange: Exchange
     correlation_id: int
-    response: asyncio.Future[Any]
+    response: asyncio.Future[Any] | Promise[Any]
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -45,6 +49,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def __init__(self, services: Services, listener: str, open_connections: dict["Connection", None]) -> None:
         self._services = services
+        self._agenda = services.tasks.agenda
         self._listener = listener
         self._open_connections = open_connections
         self._client_host = self._dialled_host = ""
@@ -113,9 +118,13 @@ class Connection(asyncio.BufferedProtocol):
             return
         self.was_active = True
         try:
-            if self._parked or not self._outbox.is_empty:
+            if self._parked or self._outbox.has_backlog:
                 self._send_finished()
-            self._serve_arrived()
+            if self._frames:
+                self._agenda.attend(self._serve_arrived)  # Readers get new records before the writer gets its reply.
+            self._outbox.flush()
+            if self._frames or self._client_is_done or not self._is_reading:
+                self._pace_reading()
         except (MalformedMessage, HangUp, OSError) as error:
             logger.info("closing the connection from %s: %s", self._client_host, error)
             self._close()
@@ -136,14 +145,16 @@ class Connection(asyncio.BufferedProtocol):
     def _send_finished(self) -> None:
         parked = self._parked
         while parked and parked[0].response.done():
-            exchange, correlation_id, response = parked.popleft()
+            first = parked.popleft()
+            exchange, correlation_id, response = first.exchange, first.correlation_id, first.response
             if response.cancelled():
                 raise HangUp("the broker is stopping")
             result = response.result()
             if isinstance(result, Exception):
                 raise result
-            self._send(exchange, correlation_id, result)
-        if self._outbox.has_files:
+            if result is not None:
+                self._outbox.add(exchange.response.frame(result, b"", correlation_id, exchange.response_tags))
+        if self._outbox.has_backlog:
             self._outbox.flush()
 
     def _serve_arrived(self) -> None:
@@ -160,16 +171,22 @@ class Connection(asyncio.BufferedProtocol):
             served += 1
             frames.consume(frame)
             self._serve(frame)
-        else:
-            if len(frames) >= 4 + REQUEST_HEADER.size:  # Garbage need not arrive whole to be recognised.
-                exchange_for(*REQUEST_HEADER.unpack_from(frames.beginning())[:2])
-        outbox.flush()
+
+    def _pace_reading(self) -> None:
+        frames, parked = self._frames, self._parked
+        if self._is_closed:
+            return
+        is_served = frames.peek() is None
+        if is_served and len(frames) >= 4 + REQUEST_HEADER.size:  # Garbage need not arrive whole to be recognised.
+            exchange_for(*REQUEST_HEADER.unpack_from(frames.beginning())[:2])
         if self._client_is_done:
-            if frame is None and outbox.is_empty and not (parked and isinstance(parked[-1].response, asyncio.Task)):
+            if is_served and self._outbox.is_empty and not (parked and isinstance(parked[-1].response, asyncio.Task)):
                 self._close()
             elif parked and parked[0].exchange.is_fetch and not parked[0].response.done():
-                parked[0].response.set_result(FetchResponse())  # No long poll for a client that has left.
-        elif self._is_reading != (frame is None or len(frames) < MAX_UNSERVED_BYTES):
+                parked[0].response.cancel()  # No long poll for a client that has left.
+                parked[0].response = _ready(self._agenda, FetchResponse())
+                self._agenda.add(self._proceed)
+        elif self._is_reading != (is_served or len(frames) < MAX_UNSERVED_BYTES):
             self._is_reading = not self._is_reading
             (self._transport.resume_reading if self._is_reading else self._transport.pause_reading)()
 
@@ -177,37 +194,33 @@ class Connection(asyncio.BufferedProtocol):
         try:
             key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
             exchange = exchange_for(key, version)
-            position = REQUEST_HEADER.size + client_id_bytes if client_id_bytes > 0 else REQUEST_HEADER.size
-            client_id = str(frame[REQUEST_HEADER.size : position], "utf-8", "replace")
-            if exchange.has_request_tags:
-                position = read_tags(frame, position)[1] if frame[position] else position + 1
-            request = exchange.read(frame, position)
+            position = _HEADER_BYTES + client_id_bytes if client_id_bytes > 0 else _HEADER_BYTES
+            request = exchange.request.read(frame, position, exchange.has_request_tags)
         except READ_ERRORS as error:
             raise MalformedMessage(f"a request cannot be read: {error}") from error
+        client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")
         call = Call(version, client_id, self._listener, self._client_host, self._dialled_host)
         answer = exchange.handle(self._services, call, request)
-        if answer is None:
-            return
         if isinstance(answer, Message):
             if not self._parked:
-                self._send(exchange, correlation_id, answer)
+                self._outbox.add(exchange.response.frame(answer, b"", correlation_id, exchange.response_tags))
                 return
-            response = asyncio.get_running_loop().create_future()
-            response.set_result(answer)
-        else:
-            is_future = isinstance(answer, asyncio.Future)
-            self._may_pipeline = is_future and key == PRODUCE.key
-            response = answer if is_future else self._services.tasks.spawn(_contained(answer))
-            response.add_done_callback(self._proceed)
-        self._parked.append(_Parked(exchange, correlation_id, response))
-
-    def _send(self, exchange: Exchange, correlation_id: int, response: Message | None) -> None:
-        if response is None:
+            answer = _ready(self._agenda, answer)
+        elif answer is None:
             return
-        if exchange.is_fetch:
-            self._outbox.add_parts(exchange.frame_parts(correlation_id, response))
+        elif isinstance(answer, Promise):
+            self._may_pipeline, answer.listener = key == PRODUCE.key, self._proceed
         else:
-            self._outbox.add(exchange.frame(correlation_id, response))
+            self._may_pipeline = False
+            answer = answer if isinstance(answer, asyncio.Future) else self._services.tasks.spawn(_contained(answer))
+            answer.add_done_callback(self._proceed)
+        self._parked.append(_Parked(exchange, correlation_id, answer))
+
+
+def _ready(agenda: Agenda, response: Message) -> Promise[Message]:
+    promise: Promise[Message] = Promise(agenda)
+    promise.set_result(response)
+    return promise
 
 
 async def _contained(handling: Coroutine[Any, Any, Message | None]) -> Message | Exception | None:

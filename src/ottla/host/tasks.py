@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from ottla.host.agenda import Agenda
+
 T = TypeVar("T")
 
 
@@ -12,6 +14,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self._running: dict[asyncio.Task[Any], None] = {}  # A dict, so that they are cancelled in a fixed order.
+        self.agenda = Agenda()
         self.failure: BaseException | None = None
         self.failed = asyncio.Event()
 

@@ -1,10 +1,7 @@
-"""Cuts a connection's bytes into length-prefixed frames, without copying them."""
-
-import struct
+"""Cuts a connection's bytes into length-prefixed frames, without copying them. Compiled with frames.pxd."""
 
 from ottla.protocol.primitives import MalformedMessage
 
-_LENGTH = struct.Struct(">i")
 _SMALL_BYTES = 4096
 # One read takes at most this much, unless it is finishing a larger frame. That bounds both the time for which one
 # connection holds the loop and the unfinished frame that has to be moved to the front afterwards.
@@ -18,41 +15,46 @@ class FrameBuffer:
     A frame is a view that is good until the next call of `space`. Copy what must live longer.
     """
 
-    __slots__ = ("_end", "_max_frame_bytes", "_start", "_view", "_wanted", "_was_filled")
-
     def __init__(self, max_frame_bytes: int) -> None:
         self._max_frame_bytes = max_frame_bytes
-        self._view = memoryview(bytearray(_SMALL_BYTES))
+        self._replace(_SMALL_BYTES)
         self._start = self._end = 0
         self._wanted = 0  # The size of the unfinished first frame, with its prefix, if that is known.
         self._was_filled = False
+
+    def _replace(self, size: int) -> None:
+        self._bytes = bytearray(size)
+        self._view = memoryview(self._bytes)
 
     def __len__(self) -> int:
         return self._end - self._start
 
     def space(self) -> memoryview:
         """Where the next bytes go."""
-        view, held = self._view, self._end - self._start
+        view, size, held = self._view, len(self._bytes), self._end - self._start
         useful = max(self._wanted, held + _READ_BYTES if held >= self._wanted else _READ_BYTES)
-        if (self._was_filled or held == len(view)) and len(view) < useful:
-            self._view = memoryview(bytearray(min(4 * len(view), useful)))
-        elif not held and len(view) > _KEPT_BYTES:
-            self._view = memoryview(bytearray(_SMALL_BYTES))
+        if (self._was_filled or held == size) and size < useful:
+            self._replace(min(4 * size, useful))
+        elif not held and size > _KEPT_BYTES:
+            self._replace(_SMALL_BYTES)
         if held and (self._start or self._view is not view):
             self._view[:held] = view[self._start : self._end]
         self._start, self._end, self._was_filled = 0, held, False
         return self._view[held:useful]
 
     def filled(self, count: int) -> None:
+        assert 0 <= count <= len(self._bytes) - self._end
         self._end += count
-        self._was_filled = self._end == len(self._view)
+        self._was_filled = self._end == len(self._bytes)
 
     def peek(self) -> memoryview | None:
         """The first frame, without its prefix, if all of it is here."""
         start = self._start + 4
         if start > self._end:
             return None
-        (size,) = _LENGTH.unpack_from(self._view, self._start)
+        size = 0
+        for at in range(self._start, start):
+            size = size << 8 | self._bytes[at]
         if not 0 < size <= self._max_frame_bytes:
             raise MalformedMessage(f"a frame claims {size} bytes, and the limit is {self._max_frame_bytes}")
         if start + size > self._end:
@@ -70,7 +72,7 @@ class FrameBuffer:
 
     def shrink(self) -> None:
         """For a connection that has gone quiet."""
-        if self._start == self._end and len(self._view) > _SMALL_BYTES:
-            self._view = memoryview(bytearray(_SMALL_BYTES))
+        if self._start == self._end and len(self._bytes) > _SMALL_BYTES:
+            self._replace(_SMALL_BYTES)
             self._start = self._end = 0
             self._was_filled = False

@@ -1,8 +1,10 @@
-"""What a connection has yet to send: bytes, joined into few writes, and stretches of files, sent without a copy."""
+"""What a connection has yet to send: bytes, joined into few writes, and stretches of files, sent without a copy.
+
+Compiled with outbox.pxd.
+"""
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
 
 from ottla.host import FileRegion, Network
 
@@ -12,8 +14,6 @@ _PIECE_BYTES = 64 * 1024
 
 class Outbox:
     """The owner passes on the transport's pause_writing and resume_writing, and adds nothing new while `is_full`."""
-
-    __slots__ = ("_gathered", "_gathered_bytes", "_network", "_queue", "_transport", "is_full")
 
     def __init__(self, transport: asyncio.Transport, network: Network) -> None:
         # Be told as soon as one byte is left over. While not paused, the buffer is empty and sendfile may pass it.
@@ -30,19 +30,13 @@ class Outbox:
         return not (self.is_full or self._queue or self._gathered)
 
     @property
-    def has_files(self) -> bool:
+    def has_backlog(self) -> bool:
         return bool(self._queue)
 
-    def add(self, data: bytes) -> None:
-        """`data` must not change afterwards: the transport does not copy it."""
-        self._gathered.append(data)
-        self._gathered_bytes += len(data)
-        if self._gathered_bytes >= _FLUSH_BYTES:
-            self.flush()
-
-    def add_parts(self, parts: Iterable[bytes | FileRegion]) -> None:
+    def add(self, parts: list[bytes | FileRegion]) -> None:
+        """They must not change afterwards: the transport does not copy them."""
         for part in parts:
-            if isinstance(part, FileRegion):
+            if len(part) >= _FLUSH_BYTES or isinstance(part, FileRegion):
                 self._queue += (self._take_gathered(), part)
             else:
                 self._gathered.append(part)

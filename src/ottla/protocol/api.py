@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from ottla.protocol import codec
-from ottla.protocol.primitives import MalformedMessage, read_tags
+from ottla.protocol.layout import Layout
 from ottla.protocol.schema import Message
 
 Request = TypeVar("Request", bound=Message)
@@ -14,6 +14,7 @@ Response = TypeVar("Response", bound=Message)
 
 # API key, version, correlation id, length of the client id (an int16 even in flexible versions).
 REQUEST_HEADER = struct.Struct(">hhih")
+_KEY_AND_VERSION = struct.Struct(">hh")
 INT32 = struct.Struct(">i")
 
 API_VERSIONS_KEY = 18
@@ -42,25 +43,20 @@ class Api(msgspec.Struct, Generic[Request, Response], frozen=True):
         """A client reads the ApiVersions header before it knows any version, so that header never changed."""
         return self.is_flexible(version) and self.key != API_VERSIONS_KEY
 
-    def request_reader(self, version: int) -> codec.Reader:
-        return codec.reader(self.request, version, self.is_flexible(version))
+    def request_layout(self, version: int) -> Layout:
+        return codec.layout_of(self.request, version, version >= self.first_flexible_version)
 
-    def response_writer(self, version: int) -> codec.Writer:
-        return codec.writer(self.response, version, self.is_flexible(version))
+    def response_layout(self, version: int) -> Layout:
+        return codec.layout_of(self.response, version, version >= self.first_flexible_version)
 
     def frame_request(self, request: Request, version: int, correlation_id: int, client_id: str) -> bytes:
         """A request as it is sent, length prefix included."""
-        name, flexible = client_id.encode(), self.is_flexible(version)
-        header = REQUEST_HEADER.pack(self.key, version, correlation_id, len(name)) + name + b"\0" * flexible
-        parts = codec.writer(self.request, version, flexible)(request, [b"", header])
-        parts[0] = INT32.pack(sum(map(len, parts)))
-        return b"".join(parts)
+        name, flexible = client_id.encode(), version >= self.first_flexible_version
+        before, after = _KEY_AND_VERSION.pack(self.key, version), len(name).to_bytes(2) + name + b"\0" * flexible
+        return b"".join(self.request_layout(version).frame(request, before, correlation_id, after))
 
     def parse_response(self, frame: bytes | memoryview, version: int) -> tuple[int, Response]:
         """The correlation id and the response in a frame, given without its length prefix."""
-        try:
-            (correlation_id,) = INT32.unpack_from(frame)
-            position = read_tags(memoryview(frame), 4)[1] if self.has_response_tags(version) else 4
-        except codec.READ_ERRORS as error:
-            raise MalformedMessage(f"not a response header: {error}") from error
-        return correlation_id, codec.decode(self.response, version, self.is_flexible(version), frame, position)
+        flexible = version >= self.first_flexible_version
+        response = codec.decode(self.response, version, flexible, frame, INT32.size, self.has_response_tags(version))
+        return INT32.unpack_from(frame)[0], response

@@ -1,44 +1,61 @@
-"""Turns messages into bytes and back, with code generated for each version on first use."""
+"""Turns messages into bytes and back, by a layout that is worked out for each version on first use."""
 
 import functools
 import struct
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ottla.protocol.generate import generate_reader, generate_writer
+from ottla.protocol.layout import FORMS, Layout
 from ottla.protocol.primitives import MalformedMessage
-from ottla.protocol.schema import Message
+from ottla.protocol.schema import Kind, Message, Shape, fields_of
 
 M = TypeVar("M", bound=Message)
 
-Reader = Callable[[memoryview, int], Any]
-Writer = Callable[[Any, list[Any]], list[Any]]
-
-# What a reader raises for bad bytes. Hot paths call readers directly and catch these once.
-READ_ERRORS = (MalformedMessage, struct.error, IndexError)
+# What reading a header or a message raises for bad bytes.
+READ_ERRORS = (MalformedMessage, struct.error)
 
 
 @functools.cache
-def reader(message: type[Message], version: int, flexible: bool) -> Reader:
-    """A function of a frame and a position in it. Like Kafka, it ignores bytes after the message."""
-    generated: Reader = generate_reader(message, version, flexible)
-    return generated
+def layout_of(message: type[Message], version: int, flexible: bool) -> Layout:
+    return _lay_out(Shape(Kind.STRUCT, struct=message), version, flexible)
 
 
-@functools.cache
-def writer(message: type[Message], version: int, flexible: bool) -> Writer:
-    """A function that appends a message's parts to a list and returns the list."""
-    generated: Writer = generate_writer(message, version, flexible)
-    return generated
+def _lay_out(shape: Shape, version: int, flexible: bool) -> Layout:
+    layout = Layout(FORMS[shape.kind.name], flexible, shape.optional, shape.nullable)
+    if shape.element is not None:
+        layout.element = _lay_out(shape.element, version, flexible)
+    if shape.struct is None:
+        return layout
+    layout.type = shape.struct
+    for index, field in enumerate(fields_of(shape.struct, version)):
+        layout.defaults.append(field.default)
+        if isinstance(field.default, list | Message) and (not field.present or field.tag is not None):
+            layout.factories.append((index, type(field.default)))  # Such a default is empty, or blank.
+        if field.present:
+            member = _lay_out(field.shape, version, flexible)
+            member.name, member.index, member.default = field.name, index, field.default
+            if field.tag is None:
+                layout.fields.append(member)
+            else:
+                member.tag = field.tag
+                layout.tagged.append(member)
+    layout.tagged.sort(key=lambda member: member.tag)
+    return layout
 
 
-def decode(message: type[M], version: int, flexible: bool, data: bytes | memoryview, position: int = 0) -> M:
+def decode(
+    message: type[M],
+    version: int,
+    flexible: bool,
+    data: bytes | memoryview,
+    position: int = 0,
+    after_tags: bool = False,
+) -> M:
     try:
-        decoded: M = reader(message, version, flexible)(memoryview(data), position)
-    except READ_ERRORS as error:
+        decoded: M = layout_of(message, version, flexible).read(data, position, after_tags)
+    except MalformedMessage as error:
         raise MalformedMessage(f"not a {message.__name__} of version {version}: {error}") from error
     return decoded
 
 
 def encode(message: Message, version: int, flexible: bool) -> bytes:
-    return b"".join(writer(type(message), version, flexible)(message, []))
+    return layout_of(type(message), version, flexible).write(message)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 from ottla.protocol import codec
 from ottla.protocol import consumer_group_records as consumer
-from ottla.protocol.primitives import MalformedMessage
+from ottla.protocol.primitives import MAX_STRING_BYTES, MalformedMessage
 from ottla.protocol.schema import NO_UUID, Int32, Int64, Message, Uuid, since, tag, until
 
 
@@ -70,7 +70,6 @@ class _Format(NamedTuple):
 
 
 _INT16 = struct.Struct(">h")
-_MAX_STRING_BYTES = 0x7FFF
 _FORMATS = (
     _Format(1, OffsetCommitKey, OffsetCommitValue, 4, 4),
     _Format(2, GroupMetadataKey, GroupMetadataValue, 3, 4),
@@ -100,7 +99,7 @@ def partition_for(group_id: str, partition_count: int) -> int:
 
 def is_storable(text: str) -> bool:
     """Whether a string fits a record. One from a request may not: each byte that was not UTF-8 has become three."""
-    return len(text) <= _MAX_STRING_BYTES // 4 or len(text.encode()) <= _MAX_STRING_BYTES
+    return len(text) <= MAX_STRING_BYTES // 4 or len(text.encode()) <= MAX_STRING_BYTES
 
 
 def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:

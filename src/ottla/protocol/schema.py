@@ -21,23 +21,17 @@ class Message(msgspec.Struct, gc=False):
 
 
 class Kind(enum.Enum):
-    """How a value is laid out. A fixed-size kind's value is its `struct` format."""
-
-    BOOL = "?"
-    INT8 = "b"
-    INT16 = "h"
-    INT32 = "i"
-    INT64 = "q"
-    UUID = "16s"
-    STRING = "string"
-    BYTES = "bytes"
-    RECORDS = "records"
-    ARRAY = "array"
-    STRUCT = "struct"
-
-    @property
-    def is_fixed(self) -> bool:
-        return self in (Kind.BOOL, Kind.INT8, Kind.INT16, Kind.INT32, Kind.INT64, Kind.UUID)
+    BOOL = enum.auto()
+    INT8 = enum.auto()
+    INT16 = enum.auto()
+    INT32 = enum.auto()
+    INT64 = enum.auto()
+    UUID = enum.auto()
+    STRING = enum.auto()
+    BYTES = enum.auto()
+    RECORDS = enum.auto()
+    ARRAY = enum.auto()
+    STRUCT = enum.auto()
 
 
 class Sized(typing.Protocol):

@@ -7,6 +7,7 @@ from ottla.protocol.batch import (
     COMPRESSION_BITS,
     CONTROL,
     HEADER_BYTES,
+    LENGTH_OVERHEAD,
     LOG_APPEND_TIME,
     NO_TIMESTAMP,
     TRANSACTIONAL,
@@ -104,15 +105,15 @@ def validate(
 
 
 def _checked_header(batch: memoryview, rules: BatchRules) -> BatchHeader:
-    if len(batch) < HEADER_BYTES:
+    if (size := len(batch)) < HEADER_BYTES:
         raise Refusal(ErrorCode.INVALID_RECORD, "Each partition needs one whole record batch of format 2.")
     header = batches.read_header(batch)
     if header.magic != batches.MAGIC:
         raise Refusal(ErrorCode.INVALID_RECORD, f"Record format {header.magic} is not stored; use format 2.")
-    if header.length + batches.LENGTH_OVERHEAD != len(batch):
+    if header.length + LENGTH_OVERHEAD != size:
         code = ErrorCode.CORRUPT_MESSAGE if header.size_bytes < HEADER_BYTES else ErrorCode.INVALID_RECORD
         raise Refusal(code, "Each partition needs exactly one whole record batch.")
-    if len(batch) > rules.max_batch_bytes:
+    if size > rules.max_batch_bytes:
         raise _too_large(batch, rules)
     if not batches.has_valid_crc(batch, header):
         raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")

@@ -1,11 +1,10 @@
 """Serves one fetch: at once if there is enough to send, and otherwise when a write or the deadline ends its wait."""
 
-import asyncio
-import functools
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, TypeVarTuple
 
 from ottla.host import FileRegion, Timer
+from ottla.host.agenda import Promise
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.fetch import (
     AbortedTransaction,
@@ -30,6 +29,7 @@ READ_COMMITTED = 1
 _SENDFILE_BYTES = 32 * 1024
 _MAX_FILES_PER_REPLY = 64  # Each stays open until the client has read it.
 _MAX_COLD_ROUNDS = 8
+_READ_FAILURES = (NotReady, DamagedLog, OSError)
 
 
 class Fetch:
@@ -41,44 +41,44 @@ class Fetch:
         self._session = session
         self._request = request
         self._version = version
-        self._max_bytes = max_bytes
+        self._min_bytes, self._max_bytes = min(request.min_bytes, max_bytes), max_bytes
         self._is_due = request.max_wait_ms <= 0 or not session.entries
         self._is_first_look = True
         self._is_scheduled = False
         self._cold_rounds = 0
         self._cold: list[tuple[Partition, Callable[[], Awaitable[None]]]] = []
         self._throttled_bytes = 0
+        self._waiting: tuple[Promise[FetchResponse], Timer] | None = None
 
-    def start(self) -> FetchResponse | asyncio.Future[FetchResponse]:
-        session = self._session
-        session.wake = None
+    def start(self) -> FetchResponse | Promise[FetchResponse]:
+        self._session.wake = None
         if (response := self._look()) is not None:
             self._leave()
             return response
-        self._loop = asyncio.get_running_loop()
-        self._answered: asyncio.Future[FetchResponse] = self._loop.create_future()
-        timer = self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
-        # The timer is not kept here: a reference cycle would hold the reply's files open until a collection.
-        self._answered.add_done_callback(functools.partial(self._on_done, timer))
-        session.wake = self._wake
+        answer: Promise[FetchResponse] = Promise(self._context.tasks.agenda, self._stop_waiting)
+        self._waiting = answer, self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
+        self._session.wake = self._wake
         self._keep_waiting()
-        return self._answered
+        return answer
 
     def _wake(self) -> None:
         """Writes that arrive together share one look."""
         if not self._is_scheduled:
             self._is_scheduled = True
-            self._loop.call_soon(self._look_again)
+            self._context.tasks.agenda.add(self._look_again)
 
     def _expire(self) -> None:
         self._is_due = True
         self._wake()
 
-    def _on_done(self, timer: Timer, _: object) -> None:
-        timer.cancel()
-        if self._session.wake == self._wake:
-            self._session.wake = None
-        self._leave()
+    def _stop_waiting(self) -> None:
+        """Also undoes the reference cycles, which would hold the reply's files open until a collection."""
+        if self._waiting is not None:
+            self._waiting[1].cancel()
+            self._waiting = None
+            if self._session.wake == self._wake:
+                self._session.wake = None
+            self._leave()
 
     def _leave(self) -> None:
         if self._session.id == NO_SESSION:
@@ -87,17 +87,18 @@ class Fetch:
 
     def _look_again(self) -> None:
         self._is_scheduled = False
-        if self._answered.done():
+        if self._waiting is None:
             return
+        response: FetchResponse | Exception | None
         try:
             response = self._look()
         except Exception as error:
-            self._answered.set_exception(error)
-            return
+            response = error
         if response is None:
             self._keep_waiting()
         else:
-            self._answered.set_result(response)
+            self._waiting[0].set_result(response)
+            self._stop_waiting()
 
     def _keep_waiting(self) -> None:
         for entry in self._session.unsettled:
@@ -121,45 +122,60 @@ class Fetch:
         results: list[tuple[Entry, FetchedPartition]] = []
         found: list[tuple[Partition, FileRegion, FetchedPartition]] = []
         found_bytes, has_news = 0, self._is_due
-        for entry in list(self._session.unsettled):
+        session = self._session
+        for entry in list(session.unsettled):
             results.append((entry, result := FetchedPartition(entry.wanted.partition)))
             try:
-                entry.partition = partition = self._replicas.get(entry.topic, entry.wanted.partition)
-                region = self._reading(partition, self._find, partition, entry, result, found_bytes)
+                if (partition := entry.partition) is None or partition.leadership is None:
+                    entry.partition = partition = self._replicas.get(entry.topic, entry.wanted.partition)
+                try:
+                    region = self._find(partition, entry, result, found_bytes)
+                except _READ_FAILURES as failure:
+                    region = self._recover(partition, failure, self._find, partition, entry, result, found_bytes)
             except Refusal as refusal:
                 self._refuse(result, refusal)
                 has_news = True
                 continue
-            has_news |= result.diverging_epoch is not None
-            if self._session.is_follower and entry.sent is not None:
-                has_news |= entry.sent[0] != result.log_start_offset
             if region is not None:
                 found.append((partition, region, result))
                 found_bytes += region.size
                 # A reply holds one segment of a partition, so waiting cannot add to an older one.
-                has_news |= entry.wanted.fetch_offset < partition.log.segments[-1].base_offset
+                has_news = has_news or entry.wanted.fetch_offset < partition.log.segments[-1].base_offset
+            elif result.diverging_epoch is not None:
+                has_news = True
+            elif session.is_follower and entry.sent is not None and entry.sent[0] != result.log_start_offset:
+                has_news = True  # DeleteRecords waits for the follower to hear of it.
         self._is_first_look = False
-        if self._cold or not (has_news or found_bytes >= min(self._request.min_bytes, self._max_bytes)):
+        if self._cold or not (has_news or found_bytes >= self._min_bytes):
             return None
         # A truncation could change bytes that sendfile has yet to send, and a follower reads what is not committed.
-        files_left = 0 if self._session.is_follower else _MAX_FILES_PER_REPLY
+        files_left = 0 if session.is_follower else _MAX_FILES_PER_REPLY
         for partition, region, result in found:
+            sends_file = region.size >= _SENDFILE_BYTES and files_left > 0
+            files_left -= sends_file
+            prepare = partition.log.check_cached if sends_file else partition.log.load
             try:
-                result.records = self._reading(partition, _prepare, partition, region, files_left > 0)
-                files_left -= isinstance(result.records, FileRegion)
+                try:
+                    loaded = prepare(region)
+                except _READ_FAILURES as failure:
+                    loaded = self._recover(partition, failure, prepare, region)
+                result.records = region if sends_file else loaded
             except Refusal as refusal:
                 self._refuse(result, refusal)
         return None if self._cold else self._respond(results)
 
-    def _reading(self, partition: Partition, read: Callable[[*Arguments], T], *arguments: *Arguments) -> T | None:
+    def _recover(
+        self, partition: Partition, failure: Exception, read: Callable[[*Arguments], T], *arguments: *Arguments
+    ) -> T | None:
+        """Cold data is brought in for the next look. If it will not stay in memory, the loop has to wait for it."""
         try:
+            if not isinstance(failure, NotReady):
+                raise failure
             if self._cold_rounds < _MAX_COLD_ROUNDS:
-                return read(*arguments)
+                self._cold.append((partition, failure.prepare))
+                return None
             with partition.log.files.blocking():
                 return read(*arguments)
-        except NotReady as cold:
-            self._cold.append((partition, cold.prepare))
-            return None
         except (DamagedLog, OSError) as error:
             raise partition.storage_refusal(error) from error
 
@@ -174,7 +190,7 @@ class Fetch:
             result.log_start_offset = log.start_offset  # Told even when out of range: it is where to start again.
         else:
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {session.replica_id} does not follow {partition}.")
-        if offset >= log.start_offset:
+        if wanted.last_fetched_epoch >= 0 and offset >= log.start_offset:
             result.diverging_epoch = find_divergence(partition, wanted.last_fetched_epoch, offset)
         if result.diverging_epoch is None:
             if not log.start_offset <= offset <= log.end_offset:
@@ -218,7 +234,8 @@ class Fetch:
     def _respond(self, results: list[tuple[Entry, FetchedPartition]]) -> FetchResponse:
         """After a session's first response, a partition appears only if there is news of it."""
         session, topics = self._session, list[FetchedTopic]()
-        self._context.leader_throttle.spend(self._throttled_bytes)
+        if self._throttled_bytes:
+            self._context.leader_throttle.spend(self._throttled_bytes)
         last_topic = None
         for entry, result in results:
             marks = (result.log_start_offset, result.last_stable_offset, result.high_watermark)
@@ -243,8 +260,6 @@ class Fetch:
 
 def find_divergence(partition: Partition, last_fetched_epoch: int, offset: int) -> DivergingEpoch | None:
     """Where the reader's log leaves the leader's, if it does: its last epoch must reach as far here (KIP-595)."""
-    if last_fetched_epoch < 0:
-        return None
     epoch, end_offset = partition.end_of_epoch(last_fetched_epoch)
     if end_offset < 0:
         raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, "The last fetched epoch is not known here.")
@@ -257,10 +272,3 @@ def _is_settled(partition: Partition, entry: Entry, session: Session) -> bool:
     if session.is_follower:
         return entry.wanted.fetch_offset == log.high_watermark == log.end_offset
     return entry.wanted.fetch_offset >= log.high_watermark
-
-
-def _prepare(partition: Partition, region: FileRegion, may_send_file: bool) -> bytes | bytearray | FileRegion:
-    if region.size < _SENDFILE_BYTES or not may_send_file:
-        return partition.log.load(region)
-    partition.log.check_cached(region)
-    return region

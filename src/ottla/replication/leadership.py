@@ -42,6 +42,7 @@ class Leadership:
             if broker_id != state.leader and broker_id not in self._followers:
                 self._followers[broker_id] = _Follower(log_end_offset, now_ms)
         self._state = state
+        self.has_peers = len(state.isr) > 1
         self.is_under_min_isr = len(state.isr) < min_isr
         is_overtaken = self.proposal is not None and self.proposal.partition_epoch != state.partition_epoch
         self._set_proposal(None if is_overtaken else self.proposal)

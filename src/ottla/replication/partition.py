@@ -129,8 +129,9 @@ class Partition:
 
     def check_leader(self, client_epoch: int = -1) -> Leadership:
         """`check_role` for clients. Cut off from the store, a leader serves only while its ISR vouches for it."""
-        leadership, context = self.check_role(client_epoch), self._context
-        is_in_doubt = len(self.state.isr) > 1 and context.clock.monotonic_ms() > context.session_deadline_ms
+        if (leadership := self.leadership) is None or (client_epoch >= 0 and client_epoch != self.leader_epoch):
+            leadership = self.check_role(client_epoch)
+        is_in_doubt = leadership.has_peers and self._context.clock.monotonic_ms() > self._context.session_deadline_ms
         if is_in_doubt and not leadership.is_followed_since(self._heard_since_ms()):
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"This broker cannot tell whether it still leads {self}.")
         return leadership

@@ -41,7 +41,7 @@ def handle(
     )
 
 
-def refuse_version(broker: Services, call: Call, request: None) -> ApiVersionsResponse:
+def refuse_version(broker: Services, call: Call, request: object) -> ApiVersionsResponse:
     return ApiVersionsResponse(ErrorCode.UNSUPPORTED_VERSION, [_range_of(API_VERSIONS)])
 
 

@@ -1,14 +1,13 @@
 """Fetch."""
 
-from collections.abc import Awaitable
-
 from ottla.broker.services import Call, Services
+from ottla.host.agenda import Promise
 from ottla.protocol.errors import Refusal
 from ottla.protocol.messages.fetch import FetchRequest, FetchResponse
 from ottla.replication.fetching import Fetch
 
 
-def handle(broker: Services, call: Call, request: FetchRequest) -> FetchResponse | Awaitable[FetchResponse]:
+def handle(broker: Services, call: Call, request: FetchRequest) -> FetchResponse | Promise[FetchResponse]:
     try:
         session = broker.fetch_sessions.for_request(request, call.version)
     except Refusal as refusal:

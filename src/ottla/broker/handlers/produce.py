@@ -1,6 +1,5 @@
 """Produce: validate, append, and answer once the batches are as safe as `acks` asks."""
 
-import asyncio
 import functools
 from collections.abc import Awaitable
 from typing import cast
@@ -8,6 +7,7 @@ from typing import cast
 import msgspec
 
 from ottla.broker.services import Call, HangUp, Services
+from ottla.host.agenda import Promise
 from ottla.metadata.names import INTERNAL_TOPICS
 from ottla.protocol.batch import LOG_APPEND_TIME, TRANSACTIONAL, BatchHeader, codec_of
 from ottla.protocol.compression import Compression
@@ -45,9 +45,7 @@ class _Deferred(msgspec.Struct):
         self.batch = memoryview(bytearray(self.batch))  # The frame's buffer is reused.
 
 
-def handle(
-    broker: Services, call: Call, request: ProduceRequest
-) -> ProduceResponse | Awaitable[ProduceResponse | None] | None:
+def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResponse | Awaitable[object] | None:
     now_ms = broker.host.clock.now_ms()
     response = ProduceResponse([])
     unacknowledged: list[_Unacknowledged] = []
@@ -80,7 +78,7 @@ def handle(
                 _refuse(call, result, refusal)
     if deferred:
         return _finish(broker, call, request, response, deferred, unacknowledged)
-    return _answer(request, response, unacknowledged)
+    return _answer(broker, request, response, unacknowledged)
 
 
 async def _finish(
@@ -110,8 +108,10 @@ async def _finish(
             _append(request, one.partition, one.batch, header, clock.now_ms(), one.result, unacknowledged)
         except Refusal as refusal:
             _refuse(call, one.result, refusal)
-    answer = _answer(request, response, unacknowledged)
-    return await answer if isinstance(answer, asyncio.Future) else answer
+    answer = _answer(broker, request, response, unacknowledged)
+    if isinstance(answer, Promise):
+        await answer
+    return None if answer is None else response
 
 
 async def _admit(
@@ -158,8 +158,8 @@ def _refuse(call: Call, result: ProducedPartition, refusal: Refusal) -> None:
 
 
 def _answer(
-    request: ProduceRequest, response: ProduceResponse, unacknowledged: list[_Unacknowledged]
-) -> ProduceResponse | asyncio.Future[ProduceResponse] | None:
+    broker: Services, request: ProduceRequest, response: ProduceResponse, unacknowledged: list[_Unacknowledged]
+) -> ProduceResponse | Promise[ProduceResponse] | None:
     if request.acks == 0:
         for topic in response.responses:
             for result in topic.partition_responses:
@@ -168,7 +168,7 @@ def _answer(
         return None
     if not unacknowledged:
         return response
-    answered: asyncio.Future[ProduceResponse] = asyncio.get_running_loop().create_future()
+    answered: Promise[ProduceResponse] = Promise(broker.tasks.agenda)
     remaining = len(unacknowledged)
 
     def settle(result: ProducedPartition, code: ErrorCode) -> None:
@@ -176,7 +176,7 @@ def _answer(
         if code:
             result.error_code, result.base_offset = code, -1
         remaining -= 1
-        if not remaining and not answered.done():
+        if not remaining:
             answered.set_result(response)
 
     for partition, end_offset, result in unacknowledged:
