@@ -152,7 +152,9 @@ def test_a_static_member_restarts_unnoticed_and_cannot_be_started_twice(scene, c
     [("confluent-kafka", False), ("confluent-kafka", True), ("java", False), ("java", True)],
     indirect=["client"],
 )
-def test_a_live_group_rolls_over_to_the_consumer_protocol_and_back_reading_each_record_once(scene, client, cooperative, pytestconfig):
+def test_a_live_group_rolls_over_to_the_consumer_protocol_and_back_reading_each_record_once(
+    scene, client, cooperative, pytestconfig
+):
     if cooperative and isinstance(client, ConfluentClient) and pytestconfig.getoption("--against-kafka"):
         pytest.xfail("Kafka takes the data in librdkafka's sticky assignments for a custom assignor's")
     for _ in range(2):

@@ -199,7 +199,11 @@ def test_an_empty_group_changes_protocol_under_any_policy_and_keeps_its_offsets(
 
 @pytest.mark.parametrize(
     ("join", "user_data"),
-    [({"protocol_type": "connect"}, None), ({"protocols": [OfferedProtocol("range", b"?")]}, None), ({"protocol": "stream"}, b"tasks")],
+    [
+        ({"protocol_type": "connect"}, None),
+        ({"protocols": [OfferedProtocol("range", b"?")]}, None),
+        ({"protocol": "stream"}, b"tasks"),
+    ],
 )
 def test_a_group_that_the_broker_could_not_assign_stays_classic(join, user_data):
     group = Transcript()
