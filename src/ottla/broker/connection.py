@@ -14,13 +14,13 @@ from typing import Any, cast
 import msgspec
 
 from ottla.broker.dispatch import Exchange, exchange_for
+from ottla.broker.repeated_produce import RepeatedProduce
 from ottla.broker.services import Call, HangUp, Services
 from ottla.host.agenda import Agenda, Promise
 from ottla.net.frames import FrameBuffer
 from ottla.net.outbox import Outbox
 from ottla.protocol.api import REQUEST_HEADER
 from ottla.protocol.apis import PRODUCE
-from ottla.protocol.codec import READ_ERRORS
 from ottla.protocol.messages.fetch import FetchResponse
 from ottla.protocol.primitives import MalformedMessage
 from ottla.protocol.schema import Message
@@ -54,6 +54,7 @@ class Connection(asyncio.BufferedProtocol):
         self._open_connections = open_connections
         self._client_host = self._dialled_host = ""
         self._frames = FrameBuffer(services.settings.socket_request_max_bytes)
+        self._repeated = RepeatedProduce(services)
         self._parked: deque[_Parked] = deque()
         self._may_pipeline = False  # Everything parked is a produce that has appended.
         self._is_reading = True
@@ -152,7 +153,9 @@ class Connection(asyncio.BufferedProtocol):
             result = response.result()
             if isinstance(result, Exception):
                 raise result
-            if result is not None:
+            if type(result) is bytes:
+                self._outbox.add([result])
+            elif result is not None:
                 self._outbox.add(exchange.response.frame(result, b"", correlation_id, exchange.response_tags))
         if self._outbox.has_backlog:
             self._outbox.flush()
@@ -161,7 +164,7 @@ class Connection(asyncio.BufferedProtocol):
         frames, outbox, parked = self._frames, self._outbox, self._parked
         served = 0
         while (frame := frames.peek()) is not None:
-            if outbox.is_full or self._transport.is_closing():
+            if outbox.is_full:
                 break
             if parked and not (self._may_pipeline and frame[:2] == _PRODUCE_KEY and len(parked) < MAX_PARKED_REPLIES):
                 break
@@ -191,17 +194,26 @@ class Connection(asyncio.BufferedProtocol):
             (self._transport.resume_reading if self._is_reading else self._transport.pause_reading)()
 
     def _serve(self, frame: memoryview) -> None:
-        try:
-            key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
-            exchange = exchange_for(key, version)
-            position = _HEADER_BYTES + client_id_bytes if client_id_bytes > 0 else _HEADER_BYTES
-            request = exchange.request.read(frame, position, exchange.has_request_tags)
-        except READ_ERRORS as error:
-            raise MalformedMessage(f"a request cannot be read: {error}") from error
-        client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")
-        call = Call(version, client_id, self._listener, self._client_host, self._dialled_host)
-        answer = exchange.handle(self._services, call, request)
-        if isinstance(answer, Message):
+        if len(frame) < _HEADER_BYTES:
+            raise MalformedMessage("a request is shorter than its header")
+        key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
+        answer: Any = self._repeated.serve(frame, version, correlation_id) if key == PRODUCE.key else None
+        if type(answer) is bytes and not self._parked:
+            self._outbox.add([answer])
+            return
+        exchange = exchange_for(key, version)
+        if answer is None:
+            position = _HEADER_BYTES + max(client_id_bytes, 0)
+            try:
+                request = exchange.request.read(frame, position, exchange.has_request_tags)
+            except MalformedMessage as error:
+                raise MalformedMessage(f"a request cannot be read: {error}") from error
+            client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")
+            call = Call(version, client_id, self._listener, self._client_host, self._dialled_host)
+            answer = exchange.handle(self._services, call, request)
+            if key == PRODUCE.key:
+                self._repeated.learn(call, request)
+        if isinstance(answer, (Message, bytes)):
             if not self._parked:
                 self._outbox.add(exchange.response.frame(answer, b"", correlation_id, exchange.response_tags))
                 return
@@ -217,8 +229,8 @@ class Connection(asyncio.BufferedProtocol):
         self._parked.append(_Parked(exchange, correlation_id, answer))
 
 
-def _ready(agenda: Agenda, response: Message) -> Promise[Message]:
-    promise: Promise[Message] = Promise(agenda)
+def _ready(agenda: Agenda, response: object) -> Promise[object]:
+    promise: Promise[object] = Promise(agenda)
     promise.set_result(response)
     return promise
 

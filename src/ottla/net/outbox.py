@@ -56,6 +56,7 @@ class Outbox:
                 self._send_region(part)
             else:
                 transport.write(part)
+        self.is_full = True  # A closing transport takes nothing more, and never resumes.
 
     def _take_gathered(self) -> bytes:
         data = b"".join(self._gathered)

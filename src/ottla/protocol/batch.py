@@ -27,7 +27,7 @@ HEADER_BYTES = _HEADER.size
 LENGTH_OVERHEAD = 12
 # The CRC covers the attributes and what follows, so a broker sets offset and epoch without touching it.
 _CRC_POSITION, _CRC_START = 17, 21
-_CODEC_POSITION = 22  # The low byte of the attributes.
+CODEC_POSITION = 22  # The low byte of the attributes.
 _PLACE = struct.Struct(">qii")
 _CRC = struct.Struct(">I")
 _MAX_BODY_BYTES = 2**31 - 1
@@ -76,7 +76,7 @@ def read_header(data: bytes | bytearray | memoryview, position: int = 0) -> Batc
 
 def codec_of(batch: memoryview) -> int:
     """For bytes that have not been validated, and may be too few."""
-    return batch[_CODEC_POSITION] & COMPRESSION_BITS if len(batch) >= HEADER_BYTES else Compression.NONE
+    return batch[CODEC_POSITION] & COMPRESSION_BITS if len(batch) >= HEADER_BYTES else Compression.NONE
 
 
 def has_valid_crc(batch: memoryview, header: BatchHeader) -> bool:

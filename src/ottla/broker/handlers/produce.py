@@ -19,7 +19,7 @@ from ottla.replication.partition import Partition
 from ottla.transactions.admission import Admission, is_open
 
 # What one request may inflate on the loop, a few milliseconds' worth. Batches beyond it go to a worker.
-_INLINE_WORK_BYTES = 2 << 20
+INLINE_WORK_BYTES = 2 << 20
 _NOTHING = memoryview(b"")
 
 # A batch that is appended and not yet acknowledged, with the offset after it.
@@ -53,7 +53,7 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
     for topic in request.topic_data:
         results: list[ProducedPartition] = []
         response.responses.append(ProducedTopic(topic.name, topic.topic_id, results))
-        max_work_bytes = _INLINE_WORK_BYTES // (len(request.topic_data) * len(topic.partition_data) or 1)
+        max_work_bytes = INLINE_WORK_BYTES // (len(request.topic_data) * len(topic.partition_data) or 1)
         for data in topic.partition_data:
             results.append(result := ProducedPartition(data.index))
             batch = data.records if isinstance(data.records, memoryview) else _NOTHING
@@ -75,7 +75,7 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
             except TooMuchWork:
                 deferred.append(_Deferred(partition, batch, None, result))
             except Refusal as refusal:
-                _refuse(call, result, refusal)
+                refuse(call.version, result, refusal)
     if deferred:
         return _finish(broker, call, request, response, deferred, unacknowledged)
     return _answer(broker, request, response, unacknowledged)
@@ -98,7 +98,7 @@ async def _finish(
                 one.batch, one.header = await broker.host.workers.run(validate, one.batch, rules, clock.now_ms())
             valid.append((one, cast(BatchHeader, one.header)))
         except Refusal as refusal:
-            _refuse(call, one.result, refusal)
+            refuse(call.version, one.result, refusal)
     transactional = [(one.partition, header) for one, header in valid if header.attributes & TRANSACTIONAL]
     refusals = await _admit(admission, call, request, transactional) if transactional else {}
     for one, header in valid:
@@ -107,7 +107,7 @@ async def _finish(
                 admission.check_order(one.partition, header, refusals.get(one.partition))
             _append(request, one.partition, one.batch, header, clock.now_ms(), one.result, unacknowledged)
         except Refusal as refusal:
-            _refuse(call, one.result, refusal)
+            refuse(call.version, one.result, refusal)
     answer = _answer(broker, request, response, unacknowledged)
     if isinstance(answer, Promise):
         await answer
@@ -149,9 +149,9 @@ def _append(
         unacknowledged.append((partition, end_offset, result))
 
 
-def _refuse(call: Call, result: ProducedPartition, refusal: Refusal) -> None:
+def refuse(version: int, result: ProducedPartition, refusal: Refusal) -> None:
     known_from, stand_in = _STAND_INS.get(refusal.code, (0, refusal.code))
-    result.error_code = refusal.code if call.version >= known_from else stand_in
+    result.error_code = refusal.code if version >= known_from else stand_in
     result.error_message = str(refusal)
     if isinstance(refusal, InvalidRecords):
         result.record_errors = refusal.culprits
