@@ -2,6 +2,7 @@
 
 from ottla.broker.settings import Settings
 from ottla.groups.config import ConsumerTiming, GroupConfig
+from ottla.groups.consumer.assignors import ASSIGNORS
 
 
 def group_config(settings: Settings) -> GroupConfig:
@@ -18,6 +19,6 @@ def group_config(settings: Settings) -> GroupConfig:
             settings.group_consumer_session_timeout_ms, settings.group_consumer_heartbeat_interval_ms
         ),
         consumer_max_size=settings.group_consumer_max_size,
-        consumer_assignors=settings.group_consumer_assignors,
+        consumer_assignors=settings.group_consumer_assignors or tuple(ASSIGNORS),
         migration_policy=settings.group_consumer_migration_policy,
     )

@@ -104,3 +104,9 @@ def test_it_is_deleted_once_it_is_empty_and_stays_so(broker, wire):
     assert delete() == ErrorCode.NONE
     wire = Group(broker.restart().connect()).wire
     assert delete() == ErrorCode.GROUP_ID_NOT_FOUND
+
+
+@pytest.mark.parametrize(("assignors", "used"), [("range,uniform", "range"), ("", "uniform")])
+def test_the_default_assignor_is_the_first_that_the_broker_lists(start_broker, assignors, used):
+    join(wire := start_broker({"group.consumer.assignors": assignors}).connect())
+    assert describe(wire, "g")[0].assignor_name == used
