@@ -11,14 +11,13 @@ from ottla.broker.settings import Settings
 from ottla.groups.coordinator import GroupCoordinator
 from ottla.metadata.brokers import Superseded, take_producer_ids
 from ottla.metadata.changes import Draft
-from ottla.metadata.image import NO_BROKER, ClusterImage, Endpoint, TopicImage
+from ottla.metadata.image import ClusterImage, Endpoint, TopicImage
 from ottla.metadata.log import CommitInDoubt
 from ottla.metadata.names import INTERNAL_TOPICS, OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.topics import TopicPlan, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker
-from ottla.replication.leaders import endpoint_for
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.replication.sessions import Sessions
@@ -50,7 +49,6 @@ class Services:
         self.replicas = replicas
         self.groups = groups
         self.fetch_sessions = Sessions(replicas.context)
-        self.reads_from_followers = replicas.context.config.reads_from_followers
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
         self.transactions = TransactionCoordinator(
             replicas, _transaction_config(settings), producer_ids, self._append_marker, view.refresh
@@ -110,15 +108,9 @@ class Services:
 
     def endpoint(self, call: Call, broker_id: int) -> Endpoint | None:
         """Where this client can reach a broker."""
-        return endpoint_for(self.image, call, broker_id)
-
-    def leader_and_offline(self, topic: TopicImage, index: int) -> tuple[int, list[int]]:
-        """As clients are told them: this broker knows of its own damaged log before the metadata does."""
-        image, me, state = self.image, self.settings.broker_id, topic.partitions[index]
-        offline = [one for one in state.replicas if one not in state.isr and not image.is_active(one)]
-        if me not in offline and self.replicas.is_offline((topic.topic_id, index)):
-            offline.append(me)
-        return NO_BROKER if state.leader in offline else state.leader, offline
+        broker = self.image.brokers.get(broker_id)
+        endpoint = broker.endpoints.get(call.listener) if broker else None
+        return Endpoint(call.dialled_host, endpoint.port) if endpoint and not endpoint.host else endpoint
 
     def is_listed(self, broker_id: int) -> bool:
         """Whether clients are told of a broker. A broker that is answering is, since it must name a controller."""

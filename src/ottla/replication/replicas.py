@@ -97,7 +97,7 @@ class Replicas:
         ]
         missing = []
         retried = {topic_id for (topic_id, _), error in self._unopened.items() if isinstance(error, OSError)}
-        affects_all = _shared_by_topics(before) != _shared_by_topics(image)
+        affects_all = (before.default_policy, before.brokers) != (image.default_policy, image.brokers)
         for topic_id, topic in image.topics_by_id.items():
             if before.topics_by_id.get(topic_id) is topic and topic_id not in retried and not affects_all:
                 continue
@@ -221,10 +221,6 @@ class Replicas:
     def close(self) -> None:
         for partition in self.partitions.values():
             partition.close()
-
-
-def _shared_by_topics(image: ClusterImage) -> tuple[object, ...]:
-    return image.cluster_policy, image.broker_overrides, image.brokers
 
 
 async def _quiesce(partition: Partition | None) -> None:

@@ -36,7 +36,7 @@ async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> 
             continue
         configs = [
             CreatedTopicConfig(entry.name, entry.value, entry.read_only, entry.source, entry.sensitive)
-            for entry in describe_topic(broker.settings, topic.overrides, broker.image)
+            for entry in describe_topic(broker.settings, topic.overrides, broker.image.default_policy)
         ]
         response.topics.append(
             CreatedTopic(

@@ -65,9 +65,14 @@ async def _create(broker: Services, unknown: list[TopicMetadata], response: Meta
 
 
 def _describe(broker: Services, call: Call, topic: TopicImage) -> TopicMetadata:
-    partitions = []
+    image, me, partitions = broker.image, broker.settings.broker_id, []
     for index, state in enumerate(topic.partitions):
-        leader, offline = broker.leader_and_offline(topic, index)
+        offline = [
+            broker_id for broker_id in state.replicas if broker_id not in state.isr and not image.is_active(broker_id)
+        ]
+        if me not in offline and broker.replicas.is_offline((topic.topic_id, index)):
+            offline.append(me)
+        leader = NO_BROKER if state.leader in offline else state.leader
         error = ErrorCode.LEADER_NOT_AVAILABLE if leader == NO_BROKER else ErrorCode.NONE
         replicas, isr = list(state.replicas), list(state.isr)
         partitions.append(PartitionMetadata(error, index, leader, state.leader_epoch, replicas, isr, offline))

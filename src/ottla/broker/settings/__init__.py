@@ -6,16 +6,13 @@ from ottla.broker.settings.describe import (
     Source,
     Synonym,
     describe_broker,
-    describe_cluster_defaults,
-    describe_group,
+    describe_broker_overrides,
     describe_topic,
 )
-from ottla.broker.settings.dynamic import broker_list, check_broker_overrides, settings_in_force
-from ottla.broker.settings.group import check_group_overrides
 from ottla.broker.settings.entry import SettingsError
 from ottla.broker.settings.listeners import Listener
 from ottla.broker.settings.load import load_settings, parse_settings
-from ottla.broker.settings.overrides import check_topic_overrides, topic_list, topic_settings
+from ottla.broker.settings.overrides import check_broker_overrides, check_topic_overrides, topic_list, topic_settings
 from ottla.broker.settings.topic import TopicSettings
 
 __all__ = [
@@ -29,11 +26,7 @@ __all__ = [
     "check_broker_overrides",
     "check_topic_overrides",
     "describe_broker",
-    "describe_cluster_defaults",
-    "describe_group",
-    "broker_list",
-    "check_group_overrides",
-    "settings_in_force",
+    "describe_broker_overrides",
     "describe_topic",
     "load_settings",
     "parse_settings",

@@ -1,4 +1,4 @@
-"""DescribeConfigs: the settings of topics, brokers and groups."""
+"""DescribeConfigs: the settings of topics and brokers."""
 
 from __future__ import annotations
 
@@ -15,9 +15,6 @@ from ottla.protocol.schema import (
 # Values of `resource_type`.
 TOPIC = 2
 BROKER = 4
-BROKER_LOGGER = 8
-CLIENT_METRICS = 16
-GROUP = 32
 
 
 class ConfigResource(Message):
