@@ -69,6 +69,12 @@ class Promise(Generic[T]):
             if self.listener is not None:
                 self._agenda.add(self.listener)
 
+    def deliver(self, result: T | Exception) -> None:
+        """`set_result` that tells the listener at once, for a caller that is in the middle of nothing."""
+        self._is_done, self._result, self._on_cancel = True, result, None
+        if self.listener is not None:
+            self.listener()
+
     def cancel(self) -> None:
         self._is_done, self.listener, on_cancel, self._on_cancel = True, None, self._on_cancel, None
         if on_cancel is not None:

@@ -8,6 +8,7 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.reports import Report
 from ottla.replication.config import ReplicationConfig
+from ottla.replication.leadership import Leadership
 from ottla.replication.throttle import Throttle
 from ottla.storage.folders import PartitionKey
 
@@ -25,6 +26,8 @@ class Context:
         self.session_deadline_ms = -math.inf
         self.leader_throttle = Throttle(host.clock)
         self.follower_throttle = Throttle(host.clock)
+        # The last small batch that a fetch was waiting for, between its base and end offsets.
+        self.latest_write: tuple[Leadership, int, int, bytes] | None = None
         self.reports: dict[PartitionKey, Report] = {}  # To be committed: the latest for each partition.
         self.has_reports = asyncio.Event()
 

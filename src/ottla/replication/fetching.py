@@ -48,18 +48,24 @@ class Fetch:
         self._cold_rounds = 0
         self._cold: list[tuple[Partition, Callable[[], Awaitable[None]]]] = []
         self._throttled_bytes = 0
-        self._waiting: tuple[Promise[FetchResponse], Timer] | None = None
+        self._answer: Promise[FetchResponse] | None = None  # While it waits.
+        self._timer: Timer | None = None
 
     def start(self) -> FetchResponse | Promise[FetchResponse]:
         self._session.wake = None
         if (response := self._look()) is not None:
             self._leave()
             return response
-        answer: Promise[FetchResponse] = Promise(self._context.tasks.agenda, self._stop_waiting)
-        self._waiting = answer, self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
+        agenda = self._context.tasks.agenda
+        self._answer = Promise(agenda, self._stop_waiting)
         self._session.wake = self._wake
         self._keep_waiting()
-        return answer
+        agenda.add(self._set_timer)  # After the replies that a follower's fetch has released.
+        return self._answer
+
+    def _set_timer(self) -> None:
+        if self._answer is not None:
+            self._timer = self._context.clock.call_later(max(self._request.max_wait_ms, 0), self._expire)
 
     def _wake(self) -> None:
         """Writes that arrive together share one look."""
@@ -73,9 +79,10 @@ class Fetch:
 
     def _stop_waiting(self) -> None:
         """Also undoes the reference cycles, which would hold the reply's files open until a collection."""
-        if self._waiting is not None:
-            self._waiting[1].cancel()
-            self._waiting = None
+        if self._answer is not None:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._answer = self._timer = None
             if self._session.wake == self._wake:
                 self._session.wake = None
             self._leave()
@@ -87,17 +94,18 @@ class Fetch:
 
     def _look_again(self) -> None:
         self._is_scheduled = False
-        if self._waiting is None:
+        if self._answer is None:
             return
         response: FetchResponse | Exception | None
         try:
-            response = self._look()
+            response = self._hand_over() or self._look()
         except Exception as error:
             response = error
         if response is None:
             self._keep_waiting()
         else:
-            self._waiting[0].set_result(response)
+            self._is_scheduled = True  # Nothing that the reply sets off may wake this fetch again.
+            self._answer.deliver(response)
             self._stop_waiting()
 
     def _keep_waiting(self) -> None:
@@ -115,6 +123,31 @@ class Fetch:
             except (DamagedLog, OSError) as error:
                 partition.storage_refusal(error)  # The next look meets the failure again, and answers with it.
         self._look_again()
+
+    def _hand_over(self) -> FetchResponse | None:
+        """For a reader that has caught up and waits for just the batch last written, which need not be read back."""
+        session, latest = self._session, self._context.latest_write
+        if latest is None or len(session.unsettled) != 1:
+            return None
+        (entry,) = session.unsettled
+        leadership, base_offset, end_offset, batch = latest
+        wanted, partition = entry.wanted, entry.partition
+        if partition is None or not (leadership is entry.leadership is partition.leadership):
+            return None
+        log = partition.log
+        stable_offset = log.last_stable_offset
+        if (
+            log.start_offset <= base_offset == wanted.fetch_offset
+            and end_offset == log.end_offset
+            and (session.replica_id in partition.state.isr if session.is_follower else stable_offset == end_offset)
+            and self._min_bytes <= len(batch)
+        ):
+            result = FetchedPartition(wanted.partition, 0, log.high_watermark, stable_offset, log.start_offset)
+            result.records = batch
+            if self._request.isolation_level == READ_COMMITTED:
+                result.aborted_transactions = []
+            return self._respond([(entry, result)])
+        return None
 
     def _look(self) -> FetchResponse | None:
         """The response, unless it has to wait for more records or for cold ones."""
@@ -205,6 +238,7 @@ class Fetch:
             result.aborted_transactions = []
         if result.diverging_epoch is not None:
             return None
+        entry.leadership = partition.leadership
         # The first partition with records gets a whole batch whatever the limits, or a large one would block it.
         max_bytes = max(min(wanted.partition_max_bytes, self._max_bytes - taken_bytes), 0)
         if not session.is_follower:

@@ -37,6 +37,7 @@ Watchers = dict[Callable[[], None], None]
 
 ACKS_ALL = -1
 
+_HANDED_OVER_BYTES = 8 * 1024
 _SCAN_BYTES = 256 * 1024
 # A request's timeout is for waiting on other brokers. The local flush gets at least this long.
 _MIN_FLUSH_WAIT_MS = 30_000
@@ -146,8 +147,8 @@ class Partition:
 
         The header is left with the batch's offset and time; for a retry, those that it got the first time.
         """
-        log = self.log
-        if self.check_leader().is_under_min_isr and acks == ACKS_ALL:
+        log, leadership = self.log, self.check_leader()
+        if leadership.is_under_min_isr and acks == ACKS_ALL:
             message = f"{self} has {len(self.state.isr)} replicas in sync, fewer than min.insync.replicas."
             raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, message)
         if len(batch) > log.config.segment_bytes:
@@ -167,7 +168,9 @@ class Partition:
         except OSError as error:
             raise self.storage_refusal(error) from error
         self._flusher.appended(rolled=rolled)
-        if self.append_watchers:
+        if self.append_watchers or self.commit_watchers:
+            if len(batch) <= _HANDED_OVER_BYTES and not header.attributes & TRANSACTIONAL:
+                self._context.latest_write = (leadership, header.base_offset, log.end_offset, bytes(batch))
             _wake(self.append_watchers)
         self._advance()
         return log.end_offset
@@ -250,10 +253,10 @@ class Partition:
             self._awaiting_deletion.reach(self.leadership.low_watermark(log.start_offset))
         if self.leadership is not None and (offset := self.leadership.committable(settled_offset)) > log.high_watermark:
             log.high_watermark = offset
-            if self._awaiting_commit.waiting:
-                self._awaiting_commit.reach(offset)
             if self.commit_watchers:
                 _wake(self.commit_watchers)
+            if self._awaiting_commit.waiting:
+                self._awaiting_commit.reach(offset)
 
     def is_acknowledged(self, end_offset: int, acks: int) -> bool:
         return end_offset <= (self.log.high_watermark if acks == ACKS_ALL else self.log.settled_offset)

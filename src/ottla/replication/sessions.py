@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.fetch import FetchPartition, FetchRequest
 from ottla.replication.context import Context
-from ottla.replication.leadership import Contact
+from ottla.replication.leadership import Contact, Leadership
 from ottla.replication.partition import Partition, Watchers
 
 NO_SESSION = 0
@@ -27,7 +27,7 @@ def next_epoch(epoch: int) -> int:
 class Entry:
     """One partition of a session."""
 
-    __slots__ = ("_session", "_watchers", "partition", "sent", "topic", "wanted")
+    __slots__ = ("_session", "_watchers", "leadership", "partition", "sent", "topic", "wanted")
 
     def __init__(self, session: "Session", topic: str | bytes, wanted: FetchPartition) -> None:
         self._session = session
@@ -35,6 +35,7 @@ class Entry:
         self.topic = topic
         self.wanted = wanted
         self.partition: Partition | None = None
+        self.leadership: Leadership | None = None  # Under which what it asks was last found in order.
         self.sent: tuple[int, int, int] | None = None  # The log start, stable offset and high watermark last told.
 
     def __call__(self) -> None:
@@ -74,7 +75,7 @@ class Session:
             for wanted in topic.partitions:
                 if (entry := self.entries.get((name, wanted.partition))) is None:
                     entry = self.entries[name, wanted.partition] = Entry(self, name, wanted)
-                entry.wanted = wanted
+                entry.wanted, entry.leadership = wanted, None
                 if self.is_follower:  # It takes no marks from an answer that says to truncate, or is of an old epoch.
                     entry.sent = None
                 self.unsettled[entry] = None

@@ -7,7 +7,7 @@ from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
 from ottla.protocol.messages.fetch import DivergingEpoch, FetchedPartition, FetchPartition, FetchRequest, FetchTopic
 from tests.support.disks import SwitchedDisk
 from tests.support.waiting import wait_until
-from tests.support.wire import batch_of, fetch_request, values_in
+from tests.support.wire import batch_of, fetch_request, produce_request, values_in
 
 LONG_MS = 300_000  # Far beyond the client's patience: a reply shows that the fetch did not wait it out.
 
@@ -161,3 +161,19 @@ def test_cold_records_are_brought_in_by_a_worker(start_broker, size, stays_cold)
         in_worker = [name.startswith("ottla-worker") for name in disk.reading_threads]
         assert in_worker[0]
         assert all(in_worker) != stays_cold
+
+
+@pytest.mark.parametrize("isolation_level", [0, 1])
+@pytest.mark.parametrize("batches", [1, 2])
+def test_a_parked_fetch_is_given_what_a_later_one_reads_from_the_log(broker, wire, isolation_level, batches):
+    for name in ("t", "other"):
+        wire.create_topic(name)
+    request, reader, other_reader = fetch_request("t", 0, max_wait_ms=20_000), broker.connect(), broker.connect()
+    request.isolation_level = isolation_level
+    reader.send(apis.FETCH, request, 12)
+    other_reader.send(apis.FETCH, fetch_request("other", 0, max_wait_ms=20_000), 12)
+    wait_until(lambda: broker.partition("t").commit_watchers and broker.partition("other").commit_watchers, "a wait")
+    writes = [produce_request(name, batch_of(name.encode())) for name in ["other", "t", "t"][: batches + 1]]
+    wire.socket.sendall(b"".join(wire.frame(apis.PRODUCE, write, 12) for write in writes))
+    assert reader.receive() == reader.call(apis.FETCH, request, 12)
+    assert values_in(other_reader.receive().responses[0].partitions[0].records) == [b"other"]
