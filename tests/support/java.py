@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -21,10 +22,10 @@ def kafka_tool(class_name: str) -> list[str]:
     return ["java", *kafka.TOOL_FLAGS, "-cp", kafka.classpath(), f"org.apache.kafka.tools.{class_name}"]
 
 
-def java_program(source: Path) -> list[str]:
+def java_program(source: Path, classpath: Callable[[], str] = kafka.classpath) -> list[str]:
     """The command line for a program in one source file, which is compiled once for each version of its text."""
     require_java()
-    jars = kafka.classpath()
+    jars = classpath()
 
     def compile_into(folder: Path) -> None:
         run("javac", "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", folder, source)

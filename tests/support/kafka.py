@@ -14,11 +14,9 @@ from pathlib import Path
 from tests.support.processes import HOST, ServerProcess, free_ports
 
 VERSION = "4.4.0"
-ARTIFACTS = [
-    ("org.apache.kafka", "kafka_2.13", VERSION),
-    ("org.apache.kafka", "kafka-tools", VERSION),
-    ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5"),
-]
+LOGGING = ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5")
+ARTIFACTS = [("org.apache.kafka", "kafka_2.13", VERSION), ("org.apache.kafka", "kafka-tools", VERSION), LOGGING]
+STREAMS_ARTIFACTS = [("org.apache.kafka", "kafka-streams", VERSION), LOGGING]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ottla-dev"
 CLUSTER_ID = "b3R0bGEtcmVmZXJlbmNlIQ"
 
@@ -60,6 +58,11 @@ def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
 def classpath() -> str:
     """Kafka's broker, tools and client. The first call on a machine downloads them."""
     return str(cached_folder(f"kafka-{VERSION}", lambda folder: download(ARTIFACTS, folder)) / "*")
+
+
+def streams_classpath() -> str:
+    """Kafka Streams, apart from the rest because its RocksDB is large."""
+    return str(cached_folder(f"kafka-streams-{VERSION}", lambda folder: download(STREAMS_ARTIFACTS, folder)) / "*")
 
 
 def download(artifacts: list[tuple[str, str, str]], folder: Path) -> None:
