@@ -4,7 +4,7 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from random import Random
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ class Workload:
     """Clients, and the promises made to them. An exception in any step fails the run."""
 
     chance = 1.0  # That a seed has it.
+    is_extra = False  # It needs the topic of `Records`, and so runs only beside that.
 
     def __init__(self, world):
         self.world = world
@@ -22,6 +23,10 @@ class Workload:
     def settings(random: Random) -> dict[str, object]:
         """Broker settings to add to the plan's."""
         return {}
+
+    def patch(self) -> AbstractContextManager:
+        """Held for the whole run, to begin from a state that would take too long to reach."""
+        return nullcontext()
 
     async def prepare(self):
         """Before any fault. It must bring about every topic that it needs, internal ones too: the budget reads them."""

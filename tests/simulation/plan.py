@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 from random import Random
+from unittest import mock
 
+from msgspec.structs import replace
+
+from ottla.broker import configs
+from ottla.broker.settings import topic_settings
 from ottla.storage.config import NEVER
 
 
@@ -60,3 +65,36 @@ def draw_plan(random: Random, brokers: int | None = None) -> Plan:
         disk_delay_ms=choose((0.1, 1, 5)),
         settings=settings,
     )
+
+
+def draw_cleaning(random: Random) -> dict[str, object]:
+    """With these, the internal topics are compacted too, and coordinators load what is left of them."""
+    choose = random.choice
+    return {
+        "offsets_topic_segment_bytes": choose((2500, 2500, 1 << 20)),
+        "transaction_state_log_segment_bytes": choose((600, 1500, 1 << 20)),
+        "log_cleaner_backoff_ms": choose((500, 1500)),
+        "log_cleaner_min_cleanable_ratio": choose((0.01, 0.5)),
+        "log_cleaner_max_compaction_lag_ms": choose((1500, NEVER, NEVER)),
+        "log_cleaner_delete_retention_ms": choose((0, 1000, 86_400_000)),
+        "log_cleaner_dedupe_buffer_size": choose((130, 1 << 20, 1 << 20)),  # The first holds four keys.
+    }
+
+
+def follow_defaults(settings: dict[str, object]) -> dict[str, object]:
+    """The budget of faults is that of the weakest topic, so the transactions' log is made like the others."""
+    return {
+        "transaction_state_log_num_partitions": 1,
+        "transaction_state_log_replication_factor": settings["default_replication_factor"],
+        "transaction_state_log_min_isr": settings["min_insync_replicas"],
+    }
+
+
+def tiny_segments():
+    """The internal topics get their segment size as a topic's own setting, which is checked against a minimum."""
+
+    def unchecked(broker, overrides):
+        settings = topic_settings(broker, {key: value for key, value in overrides.items() if key != "segment.bytes"})
+        return replace(settings, segment_bytes=int(overrides.get("segment.bytes", settings.segment_bytes)))
+
+    return mock.patch.object(configs, "topic_settings", unchecked)

@@ -8,10 +8,18 @@ _POLL_MS = 50
 
 
 async def until_recovered(world):
+    async def find_lack():
+        return next(_lacks(world), None)
+
+    await until(world, "no recovery", find_lack)
+
+
+async def until(world, kind, find_lack):
+    """Fails the run as `kind` unless `await find_lack()` comes to say that nothing is lacking."""
     deadline_ms = world.scheduler.now_ms + RECOVERY_MS
-    while lack := next(_lacks(world), None):
+    while lack := await find_lack():
         if world.scheduler.now_ms > deadline_ms:
-            world.fail("no recovery", f"after {RECOVERY_MS} ms without a fault, {lack}")
+            world.fail(kind, f"after {RECOVERY_MS} ms without a fault, {lack}")
         await world.sleep(_POLL_MS)
 
 

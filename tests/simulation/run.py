@@ -14,7 +14,7 @@ from unittest import mock
 
 from ottla.metadata import log as metadata_log
 from tests.simulation.parts import Break, Check, Fault, Workload, find
-from tests.simulation.plan import Plan, draw_plan
+from tests.simulation.plan import Plan, draw_cleaning, draw_plan, follow_defaults, tiny_segments
 from tests.simulation.recovery import until_recovered
 from tests.simulation.trace import format_trace
 from tests.simulation.world import Violation, World
@@ -61,19 +61,24 @@ def simulate(seed: int, broken: str | None = None) -> Outcome:
     """`broken` names a Break."""
     random, bug = Random(seed), find(Break)[broken] if broken else _UNBROKEN
     plan = draw_plan(random, bug.brokers)
-    workloads = _choose(find(Workload), bug.workloads, lambda workload: random.random() < workload.chance)
+    workloads = {name: find(Workload)[name] for name in bug.workloads} or _draw_workloads(random)
     for workload in workloads.values():
         plan.settings |= workload.settings(random)
-    plan.settings |= bug.settings
-    # Each seed leaves some kinds out, so that the others come often enough to meet each other.
-    faults = _choose(find(Fault), bug.faults, lambda _: random.random() < 0.5) or find(Fault)
+    plan.settings |= draw_cleaning(Random(f"{seed} cleaning")) | bug.settings
+    plan.settings |= follow_defaults(plan.settings)
+    faults = {name: find(Fault)[name] for name in bug.faults or _draw_faults(random)}
 
     world, counts = World(seed, plan), Counter()
     world.checks = [check(world) for name, check in find(Check).items() if bug.checks is None or name in bug.checks]
     often_snapshots = mock.patch.object(metadata_log, "SNAPSHOT_EVERY_COMMITS", plan.commits_per_snapshot)
-    with bug.patch(), often_snapshots, _watchdog(world):
+    with bug.patch(), often_snapshots, tiny_segments(), _watchdog(world), contextlib.ExitStack() as patches:
+        actors = [workload(world) for workload in workloads.values()]
+        for actor in actors:
+            patches.enter_context(actor.patch())
         with _logging_to(world):
-            _run(world, _direct(world, [workload(world) for workload in workloads.values()], faults, counts))
+            _run(world, _direct(world, actors, faults, counts))
+        counts.update(f"seeds with {name}" for name in workloads)
+        counts["compactions"] = sum("compacted up to" in text for _, _, text in world.trace)
         counts["records committed"] = sum(len(committed.records) for committed in world.ledger.partitions.values())
         counts["leader epochs"] = sum(state.leader_epoch for _, _, state in world.partitions())
         counts["virtual seconds"] = round(world.scheduler.now_ms / 1000)
@@ -85,8 +90,17 @@ def simulate(seed: int, broken: str | None = None) -> Outcome:
     return outcome
 
 
-def _choose(parts, names, is_drawn):
-    return {name: parts[name] for name in names} or {name: part for name, part in parts.items() if is_drawn(part)}
+def _draw_workloads(random):
+    """Mostly one or two, which keeps a seed cheap."""
+    while True:
+        drawn = {name: workload for name, workload in find(Workload).items() if random.random() < workload.chance}
+        if drawn := {name: workload for name, workload in drawn.items() if "Records" in drawn or not workload.is_extra}:
+            return drawn
+
+
+def _draw_faults(random):
+    """Each seed leaves some kinds out, so that the others come often enough to meet each other."""
+    return [name for name in find(Fault) if random.random() < 0.5] or find(Fault)
 
 
 def _run(world, director):

@@ -1,6 +1,6 @@
 """Bugs that the workloads must notice by themselves, with no check looking inside the brokers."""
 
-from unittest import mock
+import functools
 
 from ottla.client import batches
 from ottla.protocol.errors import ErrorCode
@@ -9,20 +9,9 @@ from ottla.replication.leadership import Leadership
 from ottla.replication.partition import Partition
 from ottla.storage.log import Log
 from ottla.storage.producers import Producers
-from tests.simulation.parts import Break
+from tests.simulation.breaks import replacing
 
-
-def _break(owner, name, replacement, caught_as, faults, workloads=("Records",)):
-    return Break(
-        lambda: mock.patch.object(owner, name, replacement),
-        caught_as,
-        faults,
-        workloads,
-        checks=(),
-        brokers=3,
-        settings={"default_replication_factor": 3, "offsets_topic_replication_factor": 3, "log_retention_bytes": -1},
-    )
-
+_break = functools.partial(replacing, workloads=("Records",))
 
 early_acknowledgement = _break(Partition, "is_acknowledged", lambda *_: True, ("lost",), ("isolate",))
 
@@ -41,7 +30,7 @@ dirty_reads = _break(Log, "read", _read_to_the_end, ("withdrawn",), ("usurp",))
 false_refusal = _break(batches, "_NOTHING_WRITTEN", {None, *ErrorCode}, ("refused but stored",), ("partition", "pause"))
 
 early_offset_commit = _break(
-    Journal, "is_committed", True, ("commit lost",), ("usurp", "elect"), ("Offsets", "Records")
+    Journal, "is_committed", True, ("commit lost",), ("usurp", "elect"), workloads=("Offsets", "Records")
 )
 
 no_way_back_into_the_isr = _break(Leadership, "propose_joiners", lambda *_: None, ("no recovery",), ("kill",))

@@ -17,12 +17,13 @@ class Agreement(Check):
                 self._compare(machine, partition, 0, read_log(partition.log, 0, partition.high_watermark))
 
     def _compare(self, machine, partition, start_offset, records):
-        committed, log = self.world.ledger.partitions[partition.key].records, partition.log
-        if log.start_offset and log.config.retention_bytes < 0:
+        history, log = self.world.ledger.partitions[partition.key], partition.log
+        committed = history.records
+        if log.start_offset > history.deletable_offset and log.config.retention_bytes < 0:
             self.world.fail("lost", f"{partition} on {machine} starts at {log.start_offset}, without retention")
         for offset in range(max(start_offset, log.start_offset), log.high_watermark):
             record = records.get(offset)
-            is_compacted_away = record is None and partition.config.batches.requires_keys
+            is_compacted_away = record is None and log.config.compacts  # That is for `Compacted` to judge.
             if not is_compacted_away and (record is None or record != committed[offset]):
                 message = f"{partition} on {machine} has {record} at {offset}; {committed.get(offset)} was committed"
                 self.world.fail("diverged", message)

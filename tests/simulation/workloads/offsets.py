@@ -16,6 +16,7 @@ class Offsets(Workload):
     """It moves on to a new group every few commits, as each commit would hide the loss of the one before."""
 
     chance = 0.5
+    is_extra = True
 
     async def prepare(self):
         world = self.world

@@ -4,13 +4,13 @@ import asyncio
 import functools
 from collections import defaultdict
 
-from ottla.client.admin import AsyncAdmin
-from ottla.client.config import ClientConfig, ConsumerConfig, ProducerConfig
+from ottla.client.config import ConsumerConfig, ProducerConfig
 from ottla.client.consumer import AsyncConsumer
 from ottla.client.errors import LogTruncated, NotDelivered, OutcomeUnknown, TimedOut
 from ottla.client.producer import AsyncProducer
 from ottla.client.records import TopicPartition
 from ottla.protocol.compression import Compression
+from tests.simulation.caller import create_topic
 from tests.simulation.parts import Workload
 
 TOPIC = "records"
@@ -19,6 +19,8 @@ TOPIC = "records"
 class Records(Workload):
     """A record's value is its producer's name and a number that rises."""
 
+    chance = 0.35
+
     async def prepare(self):
         world, choose = self.world, self.random.choice
         self.places = [TopicPartition(TOPIC, number) for number in range(choose((1, 1, 2, 3)))]
@@ -26,9 +28,7 @@ class Records(Workload):
         self.acknowledged = {}  # The offset of each value.
         self.refused = set()  # Values that are said to be surely not in the log.
         self.read = defaultdict(list)
-        patient = ClientConfig(**world.client_options("admin") | {"request_timeout_ms": 8000})  # It cannot ask twice.
-        async with AsyncAdmin(world.client_host("admin"), patient) as admin:
-            await admin.create_topic(TOPIC, len(self.places))
+        await create_topic(world, TOPIC, len(self.places))
         self.producers = {name: self._producer(name) for name in ("p1", "p2")[: choose((1, 1, 2))]}
 
     def _producer(self, name):

@@ -14,6 +14,7 @@ TOPIC = "fleeting"
 
 class Topics(Workload):
     chance = 0.2
+    is_extra = True
 
     async def prepare(self):
         host, options = self.world.client_host("tenant"), self.world.client_options("tenant")
