@@ -54,6 +54,10 @@ class Machine:
         registered = self._world.image.brokers.get(self.broker_id)
         return self.services is not None and registered.epoch == self.services.replicas.context.broker_epoch
 
+    @property
+    def is_stopping(self):
+        return self.process is not None and self._stopping.is_set()
+
     def partition_folders(self):
         """Not one whose topic id a power cut took before its first flush: a folder is never removed by its name."""
         stored = (each for path in self._settings.log_dirs for each in DataFolder(self.disk, path).partitions())

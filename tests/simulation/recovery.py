@@ -28,6 +28,8 @@ def _lacks(world):
     for machine in world.machines.values():
         if not (machine.is_registered and image.is_active(machine.broker_id)):
             yield f"{machine} is not active"
+        elif machine.is_stopping:
+            yield f"{machine} has not finished stopping"
         elif machine.services.image.revision != image.revision:
             yield f"{machine} acts on revision {machine.services.image.revision} of {image.revision}"
     if not image.is_active(image.controller_id):

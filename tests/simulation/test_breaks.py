@@ -18,7 +18,13 @@ def first_failure(name):
     return next(caught, None) or pytest.fail(f"none of {_SEEDS} seeds found the bug {name}")
 
 
-@pytest.mark.parametrize("name", find(Break))
+def effort_for(name):
+    """Those of the costlier workloads are slow, but for the two that matter most."""
+    is_quick = "Records" in find(Break)[name].workloads or name in ("producer_fencing", "marker_recovery")
+    return pytest.param(name, marks=() if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", [effort_for(name) for name in find(Break)])
 def test_a_bug_is_found_by_a_seed_that_passes_without_it(name, monkeypatch):
     seed = first_failure(name).seed
 

@@ -90,6 +90,11 @@ class Transactor:
             await self.start()
         return attempt
 
+    async def abandon(self):
+        """Leaves a transaction for its timeout to end."""
+        self.attempts.append(attempt := Attempt(len(self.attempts), self.name))
+        await self._fill(attempt)
+
     async def _fill(self, attempt):
         random, added = self.random, []
         for place in random.choices(self.topic.places, k=random.randint(1, 3)):

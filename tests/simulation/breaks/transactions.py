@@ -20,9 +20,8 @@ _FAILOVERS = ("kill", "elect", "isolate")
 
 
 def _init_without_fencing(stored, claimed, *arguments, init_producer=rules.init_producer):
-    """A new instance is given the epoch of the one before, if that has a transaction open."""
-    is_open = stored is not None and stored.status is Status.ONGOING
-    return stored if is_open and claimed == NOBODY else init_producer(stored, claimed, *arguments)
+    """Whoever asks for the next epoch is taken for the current instance, so one that was replaced comes back."""
+    return init_producer(stored, stored.producer if stored and claimed != NOBODY else claimed, *arguments)
 
 
 producer_fencing = _break(rules, "init_producer", _init_without_fencing, ("zombie",))
@@ -55,7 +54,7 @@ leader_verification = _break(Admission, "admit", _admit_all, ("stuck", "aborted 
 
 aborted_index = _break(Log, "aborted_in", lambda *_: [], ("aborted read",))
 
-no_transaction_timeout = _break(Shard, "_time_out", lambda *_: None, ("stuck",), faults=_FAILOVERS)
+no_transaction_timeout = _break(Shard, "_time_out", lambda *_: None, ("stuck",))
 
 _ALL_STABLE = property(lambda log: log.high_watermark)
 reads_past_open_transactions = _break(Log, "last_stable_offset", _ALL_STABLE, ("aborted read",))

@@ -57,9 +57,11 @@ class Groups(Workload):
                 await world.sleep(HEARTBEAT_MS)
                 continue
             if (luck := random.random()) < 0.06:
-                return await member.leave()
+                await member.leave()
+                return
             if luck < 0.1:
-                return world.note("crashes", by=member.name)
+                world.note("crashes", by=member.name)
+                return
             if luck < 0.14:
                 world.note("stalls", by=member.name)
                 await world.sleep(SESSION_MS * random.uniform(0.8, 1.6))

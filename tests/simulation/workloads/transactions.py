@@ -84,6 +84,8 @@ class Transactions(Workload):
                 if random.random() < 0.6:
                     await world.sleep(random.uniform(0, 200))
                     await world.stirred(600 * len(self.names))
+            if random.random() < 0.3:
+                await instance.abandon()
         instance.close()
         is_missed.set()
 
@@ -119,10 +121,11 @@ class Transactions(Workload):
         return None
 
     async def _commit_once(self, name):
-        with contextlib.suppress(BrokerError, TimedOut):
-            if (await (await self._start(name)).transact(True, lambda: self.world.sleep(0))).has_committed:
-                return None
-        return f"{name} cannot commit"
+        try:
+            attempt = await (await self._start(name)).transact(True, lambda: self.world.sleep(0))
+        except (BrokerError, TimedOut) as error:
+            return f"{name} cannot start: {error}"
+        return None if attempt.has_committed else f"{name} cannot commit"
 
     def _judge_attempts(self):
         """Returns those that have committed, by the logs."""
