@@ -1,37 +1,31 @@
 """Rewrites the tables in docs/configuration.md from the declarations of the settings."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from ottla.broker.settings.describe import documentation
 from ottla.broker.settings.facts import DAY_MS, HOUR_MS, INT_MAX, LONG_MAX, MIB, MINUTE_MS, Kind, Support
 from ottla.broker.settings.foreign import IGNORED, LISTENER_LIMIT, PROTECTIONS
-from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, topic_rows
+from ottla.broker.settings.group import GROUP_KEYS, bounding_rows, default_row
+from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, throttle_rows, topic_rows
 from ottla.broker.settings.values import allowed_values, format_value
+from tools.pages import table, with_tables
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "configuration.md"
 _UNITS = {".ms": ((DAY_MS, "d"), (HOUR_MS, "h"), (MINUTE_MS, "min")), ".bytes": ((1024 * MIB, "GiB"), (MIB, "MiB"))}
 
 
 def refreshed(page: str) -> str:
-    """The page with new text between each `<!-- generated: NAME -->` and the next `<!-- end -->`."""
-    for name, text in _tables().items():
-        before, start, rest = page.partition(f"<!-- generated: {name} -->\n")
-        _, end, after = rest.partition("<!-- end -->")
-        if not end:
-            raise ValueError(f"{PAGE.name} has no place for the table {name!r}")
-        page = f"{before}{start}{text}{end}{after}"
-    return page
+    return with_tables(page, _tables())
 
 
 def _tables() -> dict[str, str]:
     tables = {
-        "broker": _table(
+        "broker": table(
             ("Setting", "Default", "Values", "Meaning"),
             (_cells(row) for row in broker_rows().values() if not row.default_for),
         ),
-        "protections": _table(
+        "protections": table(
             ("Setting", "Asks for", "Accepted values"),
             [
                 (_code(key), one.safeguard, ", ".join(["empty", *map(_code, one.harmless)]))
@@ -39,7 +33,7 @@ def _tables() -> dict[str, str]:
                 for key in [f"listener.name.NAME.{one.key}" if one is LISTENER_LIMIT else one.key]
             ],
         ),
-        "ignored": _table(
+        "ignored": table(
             ("No effect, because", "Settings"),
             [
                 (group.reason, ", ".join(_code(re.sub(r"\.$", ".*", name)) for name in group.names.split()))
@@ -47,12 +41,20 @@ def _tables() -> dict[str, str]:
             ],
         ),
     }
-    for support in (Support.HONOURED, Support.STORED):
-        tables[f"topic {support.name.lower()}"] = _table(
-            ("Setting", "Default", "Values", "Meaning", "Broker's default"),
-            ((*_cells(row), _broker_defaults(row)) for row in topic_rows().values() if row.facts.support is support),
-        )
-    tables["topic default only"] = _table(
+    tables["topic honoured"] = table(
+        ("Setting", "Default", "Values", "Meaning", "Broker's default"),
+        (
+            (*_cells(row), _broker_defaults(row))
+            for row in topic_rows().values()
+            if row.facts.support is not Support.DEFAULT_ONLY
+        ),
+    )
+    tables["throttles"] = table(("Setting", "Default", "Values", "Meaning"), map(_cells, throttle_rows().values()))
+    tables["group"] = table(
+        ("Setting", "Broker's default", "Lowest", "Highest"),
+        ((_code(key), *(_code(row.key) for row in (default_row(key), *bounding_rows(key)))) for key in GROUP_KEYS),
+    )
+    tables["topic default only"] = table(
         ("Setting", "Only value", "Ottla has no"),
         (
             (_code(row.key), _default(row), row.facts.missing_feature)
@@ -89,10 +91,6 @@ def _broker_defaults(row: Row) -> str:
 
 def _code(text: str) -> str:
     return f"`{text}`"
-
-
-def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ("---",) * len(header), *rows))
 
 
 if __name__ == "__main__":

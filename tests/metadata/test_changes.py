@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from ottla.metadata import brokers, topics
+from ottla.metadata import brokers, groups, topics
 from ottla.metadata.changes import (
     FORMAT,
     Draft,
@@ -26,6 +26,7 @@ def rig():
     rig.commit(brokers.become_controller, 2, Policy(2))
     rig.commit(brokers.take_producer_ids)
     rig.commit(brokers.set_broker_overrides, NO_BROKER, {"leader.replication.throttled.rate": "5"})
+    rig.commit(groups.set_group_overrides, "g", {"consumer.session.timeout.ms": "50000"})
     return rig
 
 
@@ -43,8 +44,15 @@ def test_draft_leaves_its_base_as_it_was(rig):
     draft = Draft(rig.image)
     brokers.fence_broker(draft, 2, rig.epoch(2))
     brokers.set_broker_overrides(draft, NO_BROKER, {})
+    groups.set_group_overrides(draft, "g", {})
     topics.delete_topic(draft, rig.topic)
     assert encode_changes(changes_to_build(rig.image)) == before
+
+
+def test_older_format_is_written_until_a_group_has_settings(rig):
+    assert encode_changes(changes_to_build(rig.image))[0] == 2
+    rig.commit(groups.set_group_overrides, "g", {})
+    assert encode_changes(changes_to_build(rig.image))[0] == 1
 
 
 def test_newer_format_is_refused():

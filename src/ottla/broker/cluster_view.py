@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from ottla.metadata.brokers import check_author
 from ottla.metadata.changes import Draft
-from ottla.metadata.image import NO_BROKER, ClusterImage
+from ottla.metadata.image import ClusterImage
 from ottla.metadata.log import MetadataLog
 from ottla.metadata.store import Store, StoreUnavailable
 from ottla.net.channel import ChannelClosed
@@ -50,7 +50,7 @@ class ClusterView:
         self._to_apply.clear()
         image, context = self.log.image, self._context
         check_author(image, context.broker_id, context.broker_epoch)
-        overrides = image.broker_overrides.get(NO_BROKER, {}) | image.broker_overrides.get(context.broker_id, {})
+        overrides = image.overrides_of(context.broker_id)
         for throttle, side in ((context.leader_throttle, "leader"), (context.follower_throttle, "follower")):
             rate = overrides.get(f"{side}.replication.throttled.rate")
             throttle.bytes_per_second = None if rate is None else int(rate)

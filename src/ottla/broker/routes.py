@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ottla.broker.handlers import (
     add_offsets_to_txn,
     add_partitions_to_txn,
+    alter_configs,
     alter_partition_reassignments,
     api_versions,
     consumer_group_describe,
@@ -20,7 +21,9 @@ from ottla.broker.handlers import (
     describe_cluster,
     describe_configs,
     describe_groups,
+    describe_log_dirs,
     describe_producers,
+    describe_topic_partitions,
     describe_transactions,
     elect_leaders,
     end_txn,
@@ -31,6 +34,7 @@ from ottla.broker.handlers import (
     init_producer_id,
     join_group,
     leave_group,
+    list_config_resources,
     list_groups,
     list_offsets,
     list_partition_reassignments,
@@ -85,6 +89,8 @@ _TABLE = (
     Route(apis.WRITE_TXN_MARKERS, write_txn_markers.handle),
     Route(apis.TXN_OFFSET_COMMIT, txn_offset_commit.handle),
     Route(apis.DESCRIBE_CONFIGS, describe_configs.handle),
+    Route(apis.ALTER_CONFIGS, alter_configs.handle),
+    Route(apis.DESCRIBE_LOG_DIRS, describe_log_dirs.handle),
     Route(apis.CREATE_PARTITIONS, create_partitions.handle),
     Route(apis.DELETE_GROUPS, delete_groups.handle),
     Route(apis.ELECT_LEADERS, elect_leaders.handle),
@@ -98,5 +104,7 @@ _TABLE = (
     Route(apis.LIST_TRANSACTIONS, list_transactions.handle),
     Route(apis.CONSUMER_GROUP_HEARTBEAT, consumer_group_heartbeat.handle),
     Route(apis.CONSUMER_GROUP_DESCRIBE, consumer_group_describe.handle),
+    Route(apis.LIST_CONFIG_RESOURCES, list_config_resources.handle),
+    Route(apis.DESCRIBE_TOPIC_PARTITIONS, describe_topic_partitions.handle),
 )
 ROUTES: Mapping[int, Route] = MappingProxyType({route.api.key: route for route in _TABLE})

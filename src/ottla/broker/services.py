@@ -6,18 +6,20 @@ from typing import TypeVar
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
+from ottla.broker.configs import partition_config
 from ottla.broker.internal_topics import internal_plans
-from ottla.broker.settings import Settings
+from ottla.broker.settings import Settings, settings_in_force
 from ottla.groups.coordinator import GroupCoordinator
 from ottla.metadata.brokers import Superseded, take_producer_ids
 from ottla.metadata.changes import Draft
-from ottla.metadata.image import ClusterImage, Endpoint, TopicImage
+from ottla.metadata.image import NO_BROKER, ClusterImage, Endpoint, TopicImage
 from ottla.metadata.log import CommitInDoubt
 from ottla.metadata.names import INTERNAL_TOPICS, OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.topics import TopicPlan, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker
+from ottla.replication.leaders import endpoint_for
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.replication.sessions import Sessions
@@ -49,6 +51,10 @@ class Services:
         self.replicas = replicas
         self.groups = groups
         self.fetch_sessions = Sessions(replicas.context)
+        self.reads_from_followers = settings.replica_selector_class is not None
+        context = replicas.context
+        context.config = msgspec.structs.replace(context.config, reads_from_followers=self.reads_from_followers)
+        replicas.configure = lambda image, topic: partition_config(settings_in_force(settings, image), image, topic)
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
         self.transactions = TransactionCoordinator(
             replicas, _transaction_config(settings), producer_ids, self._append_marker, view.refresh
@@ -108,9 +114,15 @@ class Services:
 
     def endpoint(self, call: Call, broker_id: int) -> Endpoint | None:
         """Where this client can reach a broker."""
-        broker = self.image.brokers.get(broker_id)
-        endpoint = broker.endpoints.get(call.listener) if broker else None
-        return Endpoint(call.dialled_host, endpoint.port) if endpoint and not endpoint.host else endpoint
+        return endpoint_for(self.image, call, broker_id)
+
+    def leader_and_offline(self, topic: TopicImage, index: int) -> tuple[int, list[int]]:
+        """As clients are told them: this broker knows of its own damaged log before the metadata does."""
+        image, me, state = self.image, self.settings.broker_id, topic.partitions[index]
+        offline = [one for one in state.replicas if one not in state.isr and not image.is_active(one)]
+        if me not in offline and self.replicas.is_offline((topic.topic_id, index)):
+            offline.append(me)
+        return NO_BROKER if state.leader in offline else state.leader, offline
 
     def is_listed(self, broker_id: int) -> bool:
         """Whether clients are told of a broker. A broker that is answering is, since it must name a controller."""

@@ -2,12 +2,22 @@
 
 import msgspec
 
+# The settings that a group may have of its own.
+SESSION_TIMEOUT_KEY = "consumer.session.timeout.ms"
+HEARTBEAT_INTERVAL_KEY = "consumer.heartbeat.interval.ms"
+
 
 class ConsumerTiming(msgspec.Struct, frozen=True):
     """What the broker decides for the members of a consumer group."""
 
     session_timeout_ms: int
     heartbeat_interval_ms: int
+
+    def with_overrides(self, overrides: dict[str, str]) -> "ConsumerTiming":
+        return ConsumerTiming(
+            int(overrides.get(SESSION_TIMEOUT_KEY, self.session_timeout_ms)),
+            int(overrides.get(HEARTBEAT_INTERVAL_KEY, self.heartbeat_interval_ms)),
+        )
 
 
 class GroupConfig(msgspec.Struct, frozen=True):

@@ -30,7 +30,7 @@ class ShardState(msgspec.Struct):
 
     def consumer_timing(self, group_id: str) -> ConsumerTiming:
         """The only place from which the rules learn a consumer group's session timeout and heartbeat interval."""
-        return self.config.consumer_timing
+        return self.config.consumer_timing.with_overrides(self.image.group_overrides.get(group_id, {}))
 
     def any_group(self, group_id: str) -> ClassicGroup | ConsumerGroup | None:
         return self.groups.get(group_id) or self.consumer_groups.get(group_id)

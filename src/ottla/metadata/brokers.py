@@ -83,16 +83,24 @@ def _set_fenced(draft: Draft, broker: BrokerImage, is_fenced: bool) -> None:
 
 
 def become_controller(draft: Draft, broker_id: int, default_policy: Policy) -> None:
+    before = draft.image.cluster_policy
     draft.add(ControllerElected(broker_id, draft.image.controller_epoch + 1))
     if default_policy != draft.image.default_policy:
         draft.add(DefaultPolicyChanged(default_policy))
-        change_all_partitions(draft, unchanged)
+    _follow_policy(draft, before)
 
 
 def set_broker_overrides(draft: Draft, broker_id: int, overrides: dict[str, str]) -> None:
     """NO_BROKER stands for every broker."""
     if overrides != draft.image.broker_overrides.get(broker_id, {}):
+        before = draft.image.cluster_policy
         draft.add(BrokerOverridesChanged(broker_id, overrides))
+        _follow_policy(draft, before)
+
+
+def _follow_policy(draft: Draft, before: Policy) -> None:
+    if draft.image.cluster_policy != before:
+        change_all_partitions(draft, unchanged)
 
 
 def take_producer_ids(draft: Draft) -> range:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ottla.errors import OttlaError
 from ottla.metadata.image import BrokerImage, ClusterImage, PartitionState, Policy, TopicImage
 
-FORMAT = 1
+FORMAT = 2  # Format 1 lacks GroupOverridesChanged, and is still written wherever that is not needed.
 
 
 class _Change(msgspec.Struct, frozen=True, tag=True):
@@ -32,6 +32,11 @@ class DefaultPolicyChanged(_Change, frozen=True):
 
 class BrokerOverridesChanged(_Change, frozen=True):
     broker_id: int
+    overrides: dict[str, str]
+
+
+class GroupOverridesChanged(_Change, frozen=True):
+    group_id: str
     overrides: dict[str, str]
 
 
@@ -63,6 +68,7 @@ Change = (
     | ControllerElected
     | DefaultPolicyChanged
     | BrokerOverridesChanged
+    | GroupOverridesChanged
     | TopicOverridesChanged
     | TopicCreated
     | TopicDeleted
@@ -81,6 +87,7 @@ class Draft:
             base,
             revision=base.revision + 1,
             brokers=dict(base.brokers),
+            group_overrides=dict(base.group_overrides),
             topics=dict(base.topics),
             topics_by_id=dict(base.topics_by_id),
         )
@@ -99,6 +106,10 @@ class Draft:
                 self.image = replace(image, default_policy=policy)
             case BrokerOverridesChanged(broker_id, overrides):
                 self.image = replace(image, broker_overrides=image.broker_overrides | {broker_id: overrides})
+            case GroupOverridesChanged(group_id, overrides):
+                image.group_overrides[group_id] = overrides
+                if not overrides:
+                    del image.group_overrides[group_id]
             case TopicOverridesChanged(topic_id, overrides):
                 self._put(replace(image.topics_by_id[topic_id], overrides=overrides))
             case TopicCreated(topic):
@@ -127,6 +138,7 @@ def changes_to_build(image: ClusterImage) -> list[Change]:
         ProducerIdsTaken(image.next_producer_id),
         DefaultPolicyChanged(image.default_policy),
         *(BrokerOverridesChanged(*entry) for entry in image.broker_overrides.items()),
+        *(GroupOverridesChanged(*entry) for entry in image.group_overrides.items()),
         *map(BrokerChanged, image.brokers.values()),
         *map(TopicCreated, image.topics.values()),
     ]
@@ -141,7 +153,8 @@ COMMIT_ID_BYTES = 8
 
 def encode_changes(changes: list[Change], commit_id: bytes = bytes(COMMIT_ID_BYTES)) -> bytes:
     """By its id a broker knows its own commit, when the store's reply was lost."""
-    return bytes([FORMAT]) + commit_id + msgspec.msgpack.encode(changes)
+    needed_format = FORMAT if any(isinstance(change, GroupOverridesChanged) for change in changes) else 1
+    return bytes([needed_format]) + commit_id + msgspec.msgpack.encode(changes)
 
 
 def decode_changes(payload: bytes) -> list[Change]:

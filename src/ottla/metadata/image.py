@@ -3,6 +3,8 @@
 import msgspec
 
 NO_BROKER = -1
+MIN_INSYNC_REPLICAS = "min.insync.replicas"
+UNCLEAN_ELECTION = "unclean.leader.election.enable"
 
 Brokers = tuple[int, ...]
 
@@ -76,6 +78,14 @@ class Policy(msgspec.Struct, frozen=True):
         """Never more than the partition has replicas, not counting those that are being added."""
         return min(self.min_insync_replicas, len(state.reassignment.original if state.reassignment else state.replicas))
 
+    def with_overrides(self, overrides: dict[str, str]) -> "Policy":
+        """A topic and a broker have the same keys for these."""
+        unclean = overrides.get(UNCLEAN_ELECTION)
+        return Policy(
+            int(overrides.get(MIN_INSYNC_REPLICAS, self.min_insync_replicas)),
+            self.allows_unclean_election if unclean is None else unclean == "true",
+        )
+
 
 class ClusterImage(msgspec.Struct, frozen=True):
     revision: int = 0
@@ -83,9 +93,10 @@ class ClusterImage(msgspec.Struct, frozen=True):
     controller_id: int = NO_BROKER
     controller_epoch: int = 0
     next_producer_id: int = 0
-    default_policy: Policy = Policy()  # From the controller's settings.
+    default_policy: Policy = Policy()  # From the controller's file.
     brokers: dict[int, BrokerImage] = {}
     broker_overrides: dict[int, dict[str, str]] = {}  # Set at run time. Under NO_BROKER, for every broker.
+    group_overrides: dict[str, dict[str, str]] = {}  # By group id, for the groups that have any.
     topics: dict[str, TopicImage] = {}
     topics_by_id: dict[bytes, TopicImage] = {}
 
@@ -96,9 +107,13 @@ class ClusterImage(msgspec.Struct, frozen=True):
     def active_brokers(self) -> list[BrokerImage]:
         return [self.brokers[broker_id] for broker_id in sorted(self.brokers) if self.is_active(broker_id)]
 
+    def overrides_of(self, broker_id: int) -> dict[str, str]:
+        return self.broker_overrides.get(NO_BROKER, {}) | self.broker_overrides.get(broker_id, {})
+
+    @property
+    def cluster_policy(self) -> Policy:
+        """As in Kafka, of the settings that single brokers have, the controller's count."""
+        return self.default_policy.with_overrides(self.overrides_of(self.controller_id))
+
     def policy(self, topic: TopicImage) -> Policy:
-        default, unclean = self.default_policy, topic.overrides.get("unclean.leader.election.enable")
-        return Policy(
-            int(topic.overrides.get("min.insync.replicas", default.min_insync_replicas)),
-            default.allows_unclean_election if unclean is None else unclean == "true",
-        )
+        return self.cluster_policy.with_overrides(topic.overrides)

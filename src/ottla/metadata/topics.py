@@ -32,11 +32,17 @@ def existing_topic(image: ClusterImage, name: str) -> TopicImage:
     return topic
 
 
+def check_name_is_free(image: ClusterImage, name: str) -> None:
+    check_topic_name(name)
+    if name == "__cluster_metadata":  # Kafka's tools would take its folder for KRaft's log.
+        raise Refusal(ErrorCode.INVALID_REQUEST, f"The name '{name}' is reserved.")
+    if name in image.topics:
+        raise Refusal(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
+
+
 def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     image = draft.image
-    check_topic_name(plan.name)
-    if plan.name in image.topics:
-        raise Refusal(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{plan.name}' already exists.")
+    check_name_is_free(image, plan.name)
     if "." in plan.name or "_" in plan.name:  # Metric names have one character for both.
         spelling = plan.name.replace(".", "_")
         if twin := next((name for name in image.topics if name.replace(".", "_") == spelling), None):

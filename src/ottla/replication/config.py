@@ -15,6 +15,7 @@ class ReplicationConfig(msgspec.Struct, frozen=True):
     fetch_response_bytes: int = 10 << 20
     socket_timeout_ms: int = 30_000
     max_fetch_sessions: int = 1000
+    reads_from_followers: bool = False  # Consumers may, so followers must hear of each commit at once.
 
 
 class PartitionConfig(msgspec.Struct, frozen=True):

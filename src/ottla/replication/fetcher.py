@@ -194,6 +194,8 @@ class Fetcher:
         wanted = FetchPartition(
             partition.index, partition.leader_epoch, log.end_offset, log.epochs.latest, log.start_offset, max_bytes
         )
+        if context.config.reads_from_followers:  # The leader then answers as soon as it has a higher one.
+            wanted.high_watermark = log.high_watermark
         return _Asked(partition, wanted, is_throttled)
 
     async def _take(self, response: FetchResponse) -> None:
@@ -220,6 +222,8 @@ class Fetcher:
                 except Refusal as refusal:
                     self._back_off(partition, refusal)
                 if partition.log.start_offset != asked.wanted.log_start_offset:  # DeleteRecords waits to hear it.
+                    self._changed[partition.key] = None
+                if partition.log.high_watermark > asked.wanted.high_watermark:
                     self._changed[partition.key] = None
                 if partition.log.settled_offset < partition.log.end_offset:
                     unflushed.append(partition.when_settled())

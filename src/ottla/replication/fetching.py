@@ -14,6 +14,7 @@ from ottla.protocol.messages.fetch import (
     FetchRequest,
     FetchResponse,
 )
+from ottla.replication.leaders import Caller, redirect_consumer
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.replication.sessions import NO_SESSION, Entry, Session
@@ -33,14 +34,16 @@ _READ_FAILURES = (NotReady, DamagedLog, OSError)
 
 
 class Fetch:
+    _has_refused = False
+
     def __init__(
-        self, replicas: Replicas, session: Session, request: FetchRequest, version: int, max_bytes: int
+        self, replicas: Replicas, session: Session, request: FetchRequest, caller: Caller, max_bytes: int
     ) -> None:
         self._context = replicas.context
         self._replicas = replicas
         self._session = session
         self._request = request
-        self._version = version
+        self._caller = caller
         self._min_bytes, self._max_bytes = min(request.min_bytes, max_bytes), max_bytes
         self._is_due = request.max_wait_ms <= 0 or not session.entries
         self._is_first_look = True
@@ -154,7 +157,7 @@ class Fetch:
         self._cold, self._throttled_bytes = [], 0
         results: list[tuple[Entry, FetchedPartition]] = []
         found: list[tuple[Partition, FileRegion, FetchedPartition]] = []
-        found_bytes, has_news = 0, self._is_due
+        found_bytes, has_news = 0, False
         session = self._session
         for entry in list(session.unsettled):
             results.append((entry, result := FetchedPartition(entry.wanted.partition)))
@@ -179,7 +182,7 @@ class Fetch:
             elif session.is_follower and entry.sent is not None and entry.sent[0] != result.log_start_offset:
                 has_news = True  # DeleteRecords waits for the follower to hear of it.
         self._is_first_look = False
-        if self._cold or not (has_news or found_bytes >= self._min_bytes):
+        if self._cold or not (has_news or self._is_due or found_bytes >= self._min_bytes):
             return None
         # A truncation could change bytes that sendfile has yet to send, and a follower reads what is not committed.
         files_left = 0 if session.is_follower else _MAX_FILES_PER_REPLY
@@ -218,7 +221,11 @@ class Fetch:
         session, wanted, log = self._session, entry.wanted, partition.log
         offset = wanted.fetch_offset
         if not session.is_follower:
-            partition.check_leader(wanted.current_leader_epoch)
+            try:
+                partition.check_leader(wanted.current_leader_epoch)
+            except Refusal as refusal:
+                if not self._serves_as_follower(partition, refusal):
+                    raise
         elif partition.check_role(wanted.current_leader_epoch).has_follower(session.replica_id):
             result.log_start_offset = log.start_offset  # Told even when out of range: it is where to start again.
         else:
@@ -258,8 +265,12 @@ class Fetch:
         self._throttled_bytes += region.size if region else 0
         return region
 
+    def _serves_as_follower(self, partition: Partition, refusal: Refusal) -> bool:
+        return False
+
     def _refuse(self, result: FetchedPartition, refusal: Refusal) -> None:
-        is_unknown_to_client = refusal.code == ErrorCode.KAFKA_STORAGE_ERROR and self._version < 6
+        self._has_refused = True
+        is_unknown_to_client = refusal.code == ErrorCode.KAFKA_STORAGE_ERROR and self._caller.version < 6
         result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER if is_unknown_to_client else refusal.code
         result.high_watermark = result.last_stable_offset = -1
         if not self._session.is_follower:
@@ -289,7 +300,10 @@ class Fetch:
             elif entry.partition is not None and _is_settled(entry.partition, entry, session):
                 session.unsettled.pop(entry, None)
                 entry.watch()
-        return FetchResponse(0, ErrorCode.NONE, session.id, topics)
+        response = FetchResponse(0, ErrorCode.NONE, session.id, topics)
+        if self._has_refused:
+            redirect_consumer(self._context.image, self._caller, response)
+        return response
 
 
 def find_divergence(partition: Partition, last_fetched_epoch: int, offset: int) -> DivergingEpoch | None:

@@ -73,6 +73,15 @@ class Leadership:
     def has_follower(self, broker_id: int) -> bool:
         return broker_id in self._followers
 
+    def followers_holding(self, offset: int) -> list[int]:
+        """Those in the ISR from which a consumer could fetch at this offset, the furthest first."""
+        ends = [
+            (follower.end_offset, broker_id)
+            for broker_id, follower in self._followers.items()
+            if broker_id in self._state.isr and 0 <= follower.start_offset <= offset <= follower.end_offset
+        ]
+        return [broker_id for _, broker_id in sorted(ends, reverse=True)]
+
     def note_fetch(
         self, broker_id: int, broker_epoch: int, offset: int, contact: Contact, start_offset: int = -1
     ) -> None:

@@ -93,6 +93,7 @@ class Partition:
         self.state, self.leader_epoch = state, state.leader_epoch
         self.config, self.log.config = config, config.log
         if state.leader != self._context.broker_id or self.is_offline or self.is_truncating or self.log.is_closed:
+            _wake(self.commit_watchers)  # Consumers of a follower, which may have left the ISR.
             return
         facts = (state, config.policy.min_isr(state), self.log.end_offset, self._context.clock.monotonic_ms())
         if self.leadership is None:
@@ -257,6 +258,8 @@ class Partition:
                 _wake(self.commit_watchers)
             if self._awaiting_commit.waiting:
                 self._awaiting_commit.reach(offset)
+            if self.append_watchers and self._context.config.reads_from_followers:
+                _wake(self.append_watchers)
 
     def is_acknowledged(self, end_offset: int, acks: int) -> bool:
         return end_offset <= (self.log.high_watermark if acks == ACKS_ALL else self.log.settled_offset)
@@ -335,6 +338,8 @@ class Partition:
                 self._flusher.appended(rolled=rolled)
         log.high_watermark = max(log.high_watermark, min(high_watermark, log.end_offset))
         log.start_offset = max(log.start_offset, min(start_offset, log.high_watermark))
+        if self.commit_watchers:
+            _wake(self.commit_watchers)
 
     def when_settled(self) -> asyncio.Future[ErrorCode]:
         settled, outcome = _future_outcome()

@@ -24,7 +24,7 @@ class Replicas:
     def __init__(self, context: Context, folders: DataFolders, configure: Configure) -> None:
         self.context = context
         self._folders = folders
-        self._configure = configure
+        self.configure = configure
         self.partitions: dict[PartitionKey, Partition] = {}
         self._unopened: dict[PartitionKey, Exception] = {}  # Ours by the metadata, and why there is no log.
         self._resigned: dict[PartitionKey, None] = {}  # Without a usable log, and the cluster knows it.
@@ -81,7 +81,7 @@ class Replicas:
         configs: dict[bytes, PartitionConfig] = {}
         for topic, index in await self._record_revision(image, missing):
             if topic.topic_id not in configs:
-                configs[topic.topic_id] = self._configure(image, topic)
+                configs[topic.topic_id] = self.configure(image, topic)
             await self._open(topic, index, configs[topic.topic_id])
             await pacer.breathe()
 
@@ -97,11 +97,11 @@ class Replicas:
         ]
         missing = []
         retried = {topic_id for (topic_id, _), error in self._unopened.items() if isinstance(error, OSError)}
-        affects_all = (before.default_policy, before.brokers) != (image.default_policy, image.brokers)
+        affects_all = _shared_by_topics(before) != _shared_by_topics(image)
         for topic_id, topic in image.topics_by_id.items():
             if before.topics_by_id.get(topic_id) is topic and topic_id not in retried and not affects_all:
                 continue
-            config = self._configure(image, topic)
+            config = self.configure(image, topic)
             for index, state in enumerate(topic.partitions):
                 key = (topic_id, index)
                 if self.context.broker_id not in state.replicas:
@@ -221,6 +221,10 @@ class Replicas:
     def close(self) -> None:
         for partition in self.partitions.values():
             partition.close()
+
+
+def _shared_by_topics(image: ClusterImage) -> tuple[object, ...]:
+    return image.cluster_policy, image.broker_overrides, image.brokers
 
 
 async def _quiesce(partition: Partition | None) -> None:

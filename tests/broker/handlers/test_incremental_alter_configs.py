@@ -54,6 +54,7 @@ def test_one_bad_change_spoils_all_of_its_resource(wire):
         ("cleanup.policy", APPEND, "shred"): 40,
         ("min.compaction.lag.ms", SET, "6"): 40,
         ("leader.replication.throttled.replicas", SET, "0:1,*"): 40,
+        ("file.delete.delay.ms", SET, "60001"): 40,
         ("retention.ms", DELETE, None): 42,
         ("segment.ms", SET, None): 42,
         ("segment.ms", 9, "1"): 42,
@@ -78,7 +79,7 @@ def test_validating_judges_and_changes_nothing(wire):
     assert alter(wire, TOPIC, "t", ("retention.ms", SET, "x"), validate_only=True).error_code == 40
     assert alter(wire, BROKER, "", (RATE, SET, "1"), validate_only=True).error_code == 0
     assert described(wire, TOPIC, "t", "retention.ms") == {"retention.ms": ("604800000", 5)}
-    assert described(wire, BROKER, "") == {}
+    assert described(wire, BROKER, "", RATE) == {}
 
 
 def test_offsets_topic_falls_back_on_compaction_not_on_deletion(wire):
@@ -93,18 +94,30 @@ def test_brokers_own_rate_beats_the_clusters_and_both_outlive_a_restart(broker, 
     alter(wire, BROKER, "1", (RATE, SET, "200"))
     broker.stop()
     wire = broker.start().connect()
-    assert (described(wire, BROKER, "1", RATE), described(wire, BROKER, "")) == ({RATE: ("200", 2)}, {RATE: ("100", 3)})
+    assert [described(wire, BROKER, name, RATE) for name in ("1", "")] == [{RATE: ("200", 2)}, {RATE: ("100", 3)}]
     alter(wire, BROKER, "1", (RATE, DELETE, None))
     assert described(wire, BROKER, "1", RATE) == {RATE: ("100", 3)}
 
 
-def test_broker_takes_only_throttle_rates(wire):
-    refused = alter(wire, BROKER, "1", (RATE, SET, "1"), ("log.retention.ms", SET, "1"))
-    assert refused.error_code == 42
-    assert refused.error_message.startswith(f"log.retention.ms cannot change while a broker runs; only {RATE}, ")
-    codes = {("1", SET, "-1"): 42, ("1", APPEND, "1"): 40, ("7", SET, "1"): 42, ("-1", SET, "1"): 42}
-    assert {case: alter(wire, BROKER, case[0], (RATE, *case[1:])).error_code for case in codes} == codes
-    assert described(wire, BROKER, "1", RATE) == {}
+def test_broker_refuses_what_cannot_change_and_bad_values(wire):
+    refused = alter(wire, BROKER, "1", (RATE, SET, "1"), ("log.retention.hours", SET, "1"))
+    assert (
+        refused.error_message == "log.retention.hours cannot change while a broker runs. Set log.retention.ms instead."
+    )
+    codes = {
+        ("1", RATE, SET, "-1"): 42,
+        ("1", RATE, APPEND, "1"): 40,
+        ("7", RATE, SET, "1"): 42,
+        ("-1", RATE, SET, "1"): 42,
+        ("", "log.dirs", APPEND, "/more"): 42,
+        ("", "no.such.key", SET, "1"): 42,
+        ("", "log.retention.ms", SET, "0"): 42,
+        ("", "log.segment.delete.delay.ms", SET, "60001"): 42,
+        ("1", "min.insync.replicas", SET, "2"): 40,
+    }
+    before = described(wire, BROKER, "1")
+    assert {case: alter(wire, BROKER, case[0], case[1:]).error_code for case in codes} == codes
+    assert described(wire, BROKER, "1") == before
 
 
 def test_every_broker_describes_the_policy_of_the_controller(tmp_path):

@@ -6,7 +6,7 @@ from ottla.broker.settings import SettingsError, check_topic_overrides, describe
 from ottla.metadata.changes import Draft
 from ottla.metadata.image import TopicImage
 from ottla.metadata.names import INTERNAL_TOPICS
-from ottla.metadata.topics import TopicPlan, create_topic
+from ottla.metadata.topics import TopicPlan, check_name_is_free, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.create_topics import (
     CreatedTopic,
@@ -19,6 +19,7 @@ from ottla.protocol.messages.create_topics import (
 
 async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
     def create(draft: Draft, wanted: NewTopic) -> TopicImage:
+        check_name_is_free(draft.image, wanted.name)  # First: clients that create if absent look for this code.
         return create_topic(draft, _plan(broker, wanted), broker.host.random)
 
     verdicts = await commit_each(
@@ -36,7 +37,7 @@ async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> 
             continue
         configs = [
             CreatedTopicConfig(entry.name, entry.value, entry.read_only, entry.source, entry.sensitive)
-            for entry in describe_topic(broker.settings, topic.overrides, broker.image.default_policy)
+            for entry in describe_topic(broker.settings, topic.overrides, broker.image)
         ]
         response.topics.append(
             CreatedTopic(

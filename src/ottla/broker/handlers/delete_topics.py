@@ -32,12 +32,17 @@ async def handle(broker: Services, call: Call, request: DeleteTopicsRequest) -> 
         return (known.name, NO_UUID) if known else (wanted.name, wanted.topic_id)
 
     topics = request.topics + [TopicToDelete(name) for name in request.topic_names]
+    names = {topic.name for topic in topics}
+    ids = {name: one.topic_id for one in topics if one.name is None and (name := identity(one)[0])}
     verdicts = await commit_each(broker, topics, identity, delete, timeout_ms=request.timeout_ms)
-    return DeleteTopicsResponse(
-        responses=[
-            DeletedTopic(wanted.name, wanted.topic_id, topic.code, str(topic))
-            if isinstance(topic, Refusal)
-            else DeletedTopic(topic.name, topic.topic_id)
-            for wanted, topic in verdicts
-        ]
-    )
+    response = DeleteTopicsResponse()
+    for wanted, topic in verdicts:
+        if isinstance(topic, Refusal):
+            name = identity(wanted)[0]  # One entry answers both mentions of a topic.
+            deleted = DeletedTopic(
+                name if name in names else None, ids.get(name or "", wanted.topic_id), topic.code, str(topic)
+            )
+        else:
+            deleted = DeletedTopic(topic.name, topic.topic_id)
+        response.responses.append(deleted)
+    return response

@@ -1,14 +1,25 @@
 """DescribeConfigs."""
 
+import logging
+
 from ottla.broker.services import Call, Services
-from ottla.broker.settings import Description, describe_broker, describe_broker_overrides, describe_topic
+from ottla.broker.settings import (
+    Description,
+    Source,
+    describe_broker,
+    describe_cluster_defaults,
+    describe_group,
+    describe_topic,
+)
 from ottla.host.clock import Pacer
-from ottla.metadata.image import NO_BROKER
 from ottla.metadata.names import check_topic_name
 from ottla.metadata.topics import existing_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.describe_configs import (
     BROKER,
+    BROKER_LOGGER,
+    CLIENT_METRICS,
+    GROUP,
     TOPIC,
     ConfigResource,
     ConfigSynonym,
@@ -39,19 +50,34 @@ async def handle(broker: Services, call: Call, request: DescribeConfigsRequest) 
 
 
 def _describe(broker: Services, resource: ConfigResource) -> list[Description]:
-    name, image = resource.resource_name, broker.image
-    if resource.resource_type == TOPIC:
+    kind, name, settings, image = resource.resource_type, resource.resource_name, broker.settings, broker.image
+    if kind == TOPIC:
         check_topic_name(name)
-        return describe_topic(broker.settings, existing_topic(image, name).overrides, image.default_policy)
-    if resource.resource_type != BROKER:
-        raise Refusal(ErrorCode.INVALID_REQUEST, f"Resources of type {resource.resource_type} have no settings here.")
-    for_all = image.broker_overrides.get(NO_BROKER, {})
+        return describe_topic(settings, existing_topic(image, name).overrides, image)
+    if kind == BROKER and not name:
+        return describe_cluster_defaults(settings, image)
+    if kind in (BROKER, BROKER_LOGGER):
+        if name != str(settings.broker_id):
+            raise Refusal(ErrorCode.INVALID_REQUEST, f"This is broker {settings.broker_id}, not {name!r}.")
+        return describe_broker(settings, image) if kind == BROKER else [_describe_logger()]
+    if kind not in (GROUP, CLIENT_METRICS):
+        raise Refusal(ErrorCode.INVALID_REQUEST, f"There is no resource type {kind}.")
     if not name:
-        return describe_broker_overrides({}, for_all)
-    if name != str(broker.settings.broker_id):
-        raise Refusal(ErrorCode.INVALID_REQUEST, f"This is broker {broker.settings.broker_id}, not {name!r}.")
-    own = image.broker_overrides.get(broker.settings.broker_id, {})
-    return describe_broker(broker.settings, image.default_policy) + describe_broker_overrides(own, for_all)
+        raise Refusal(ErrorCode.INVALID_REQUEST, "The resource has no name.")
+    return describe_group(settings, image.group_overrides.get(name, {})) if kind == GROUP else []
+
+
+def _describe_logger() -> Description:
+    level = logging.getLevelName(logging.getLogger("ottla").getEffectiveLevel())
+    return Description(
+        name="root",
+        value={"NOTSET": "TRACE", "WARNING": "WARN", "CRITICAL": "FATAL"}.get(level, level),
+        source=Source.BROKER_LOGGER,
+        read_only=True,
+        type=0,
+        documentation="The level of the broker's log.",
+        synonyms=(),
+    )
 
 
 def _config(request: DescribeConfigsRequest, entry: Description) -> DescribedConfig:

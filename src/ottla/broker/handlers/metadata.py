@@ -65,14 +65,9 @@ async def _create(broker: Services, unknown: list[TopicMetadata], response: Meta
 
 
 def _describe(broker: Services, call: Call, topic: TopicImage) -> TopicMetadata:
-    image, me, partitions = broker.image, broker.settings.broker_id, []
+    partitions = []
     for index, state in enumerate(topic.partitions):
-        offline = [
-            broker_id for broker_id in state.replicas if broker_id not in state.isr and not image.is_active(broker_id)
-        ]
-        if me not in offline and broker.replicas.is_offline((topic.topic_id, index)):
-            offline.append(me)
-        leader = NO_BROKER if state.leader in offline else state.leader
+        leader, offline = broker.leader_and_offline(topic, index)
         error = ErrorCode.LEADER_NOT_AVAILABLE if leader == NO_BROKER else ErrorCode.NONE
         replicas, isr = list(state.replicas), list(state.isr)
         partitions.append(PartitionMetadata(error, index, leader, state.leader_epoch, replicas, isr, offline))

@@ -15,6 +15,7 @@ from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Identity
 from ottla.protocol.messages.produce import ProducedPartition, ProducedTopic, ProduceRequest, ProduceResponse
 from ottla.protocol.validation import InvalidRecords, TooMuchWork, validate
+from ottla.replication.leaders import redirect_producer
 from ottla.replication.partition import Partition
 from ottla.transactions.admission import Admission, is_open
 
@@ -50,6 +51,7 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
     response = ProduceResponse([])
     unacknowledged: list[_Unacknowledged] = []
     deferred: list[_Deferred] = []
+    has_refused = False
     for topic in request.topic_data:
         results: list[ProducedPartition] = []
         response.responses.append(ProducedTopic(topic.name, topic.topic_id, results))
@@ -76,9 +78,12 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
                 deferred.append(_Deferred(partition, batch, None, result))
             except Refusal as refusal:
                 refuse(call.version, result, refusal)
+                has_refused = True
     if deferred:
         return _finish(broker, call, request, response, deferred, unacknowledged)
-    return _answer(broker, request, response, unacknowledged)
+    if has_refused:
+        redirect_producer(broker.replicas.context.image, call, response)
+    return _answer(broker, call, request, response, unacknowledged)
 
 
 async def _finish(
@@ -108,7 +113,8 @@ async def _finish(
             _append(request, one.partition, one.batch, header, clock.now_ms(), one.result, unacknowledged)
         except Refusal as refusal:
             refuse(call.version, one.result, refusal)
-    answer = _answer(broker, request, response, unacknowledged)
+    redirect_producer(broker.replicas.context.image, call, response)
+    answer = _answer(broker, call, request, response, unacknowledged)
     if isinstance(answer, Promise):
         await answer
     return None if answer is None else response
@@ -158,7 +164,11 @@ def refuse(version: int, result: ProducedPartition, refusal: Refusal) -> None:
 
 
 def _answer(
-    broker: Services, request: ProduceRequest, response: ProduceResponse, unacknowledged: list[_Unacknowledged]
+    broker: Services,
+    call: Call,
+    request: ProduceRequest,
+    response: ProduceResponse,
+    unacknowledged: list[_Unacknowledged],
 ) -> ProduceResponse | Promise[ProduceResponse] | None:
     if request.acks == 0:
         for topic in response.responses:
@@ -169,14 +179,16 @@ def _answer(
     if not unacknowledged:
         return response
     answered: Promise[ProduceResponse] = Promise(broker.tasks.agenda)
-    remaining = len(unacknowledged)
+    remaining, has_failed = len(unacknowledged), False
 
     def settle(result: ProducedPartition, code: ErrorCode) -> None:
-        nonlocal remaining
+        nonlocal remaining, has_failed
         if code:
-            result.error_code, result.base_offset = code, -1
+            result.error_code, result.base_offset, has_failed = code, -1, True
         remaining -= 1
         if not remaining:
+            if has_failed:
+                redirect_producer(broker.replicas.context.image, call, response)
             answered.set_result(response)
 
     for partition, end_offset, result in unacknowledged:

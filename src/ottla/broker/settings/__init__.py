@@ -6,13 +6,16 @@ from ottla.broker.settings.describe import (
     Source,
     Synonym,
     describe_broker,
-    describe_broker_overrides,
+    describe_cluster_defaults,
+    describe_group,
     describe_topic,
 )
+from ottla.broker.settings.dynamic import broker_list, check_broker_overrides, settings_in_force
 from ottla.broker.settings.entry import SettingsError
+from ottla.broker.settings.group import check_group_overrides
 from ottla.broker.settings.listeners import Listener
 from ottla.broker.settings.load import load_settings, parse_settings
-from ottla.broker.settings.overrides import check_broker_overrides, check_topic_overrides, topic_list, topic_settings
+from ottla.broker.settings.overrides import check_topic_overrides, topic_list, topic_settings
 from ottla.broker.settings.topic import TopicSettings
 
 __all__ = [
@@ -23,13 +26,17 @@ __all__ = [
     "Source",
     "Synonym",
     "TopicSettings",
+    "broker_list",
     "check_broker_overrides",
+    "check_group_overrides",
     "check_topic_overrides",
     "describe_broker",
-    "describe_broker_overrides",
+    "describe_cluster_defaults",
+    "describe_group",
     "describe_topic",
     "load_settings",
     "parse_settings",
+    "settings_in_force",
     "topic_list",
     "topic_settings",
 ]

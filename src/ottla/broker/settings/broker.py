@@ -107,6 +107,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     replica_socket_timeout_ms: Annotated[
         int, Facts(Kind.INT, "How long a follower waits for its leader's reply before it connects again.", low=1)
     ] = 30_000
+    replica_selector_class: Annotated[
+        str | None,
+        Facts(
+            Kind.STRING,
+            "Set on every broker, it has consumers with a `client.rack` read from an in-sync replica in that rack.",
+            choices=("org.apache.kafka.common.replica.RackAwareReplicaSelector",),
+        ),
+    ] = None
     max_incremental_fetch_session_cache_slots: Annotated[
         int,
         Facts(Kind.INT, "The most fetch sessions. A fetcher without one names all its partitions.", low=0),

@@ -1,4 +1,4 @@
-"""Describes a broker's or a topic's settings as DescribeConfigs reports them: each value, and where it came from."""
+"""Describes settings as DescribeConfigs reports them: each value, and where it came from."""
 
 import enum
 from collections.abc import Mapping
@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import msgspec
 
 from ottla.broker.settings.broker import Settings
+from ottla.broker.settings.dynamic import settings_in_force
 from ottla.broker.settings.facts import Facts, Support
+from ottla.broker.settings.group import GROUP_KEYS, default_row
 from ottla.broker.settings.overrides import topic_settings
-from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, throttle_rows, topic_rows
+from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, dynamic_rows, throttle_rows, topic_rows
 from ottla.broker.settings.values import format_value
-from ottla.metadata.image import Policy
+from ottla.metadata.image import MIN_INSYNC_REPLICAS, NO_BROKER, UNCLEAN_ELECTION, ClusterImage
 
 
 class Source(enum.IntEnum):
@@ -21,6 +23,8 @@ class Source(enum.IntEnum):
     DYNAMIC_DEFAULT_BROKER = 3
     STATIC_BROKER = 4
     DEFAULT = 5
+    BROKER_LOGGER = 6
+    GROUP = 8
 
 
 class Synonym(msgspec.Struct, frozen=True):
@@ -40,48 +44,76 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     synonyms: tuple[Synonym, ...]  # Every place that gives the setting a value, the one in force first.
 
 
-def describe_topic(settings: Settings, overrides: Mapping[str, str], policy: Policy | None = None) -> list[Description]:
-    """`policy` is the cluster's default, which beats this broker's file."""
-    resolved, cluster_wide = topic_settings(settings, overrides), _cluster_wide(settings, policy)
-    descriptions = []
+_Dynamic = dict[str, tuple[Synonym, ...]]  # By a broker's key, the values that beat its file, the strongest first.
+
+
+def describe_topic(
+    settings: Settings, overrides: Mapping[str, str], image: ClusterImage | None = None
+) -> list[Description]:
+    """`image` has what was set for brokers at run time."""
+    resolved = topic_settings(settings_in_force(settings, image) if image else settings, overrides)
+    descriptions, dynamic = [], _dynamic(settings, settings.broker_id, image)
     for key, row in topic_rows().items():
-        value = format_value(getattr(resolved, row.attribute))
-        stronger = ((Synonym(key, value, Source.TOPIC),) if key in overrides else ()) + cluster_wide.get(key, ())
-        synonyms = stronger + _broker_synonyms(settings, broker_defaults_for(key))
+        value, defaults = format_value(getattr(resolved, row.attribute)), broker_defaults_for(key)
+        own = (Synonym(key, value, Source.TOPIC),) if key in overrides else ()
+        stronger = own + (dynamic.get(defaults[0].key, ()) if defaults else ())
+        synonyms = stronger + _broker_synonyms(settings, defaults)
         descriptions.append(_describe(key, row, stronger[0].value if stronger else value, synonyms, read_only=False))
     return descriptions
 
 
-def describe_broker(settings: Settings, policy: Policy | None = None) -> list[Description]:
-    """The settings of its file, which cannot change while it runs. One with an alias is described under both names."""
-    descriptions, cluster_wide = [], _cluster_wide(settings, policy)
+def describe_broker(settings: Settings, image: ClusterImage | None = None) -> list[Description]:
+    """A setting with an alias is described under both names. As in Kafka, a throttle that is not set is left out."""
+    descriptions, dynamic = [], _dynamic(settings, settings.broker_id, image)
     for key, row in broker_rows().items():
-        stronger = cluster_wide.get(key, ())
+        stronger = dynamic.get(key, ())
         value = stronger[0].value if stronger else _broker_value(settings, row)
+        kin = broker_defaults_for(row.default_for.topic_key) if row.default_for else (row,)
+        synonyms = stronger + _broker_synonyms(settings, kin if row is kin[0] else (row,))
         for name in filter(None, (key, row.facts.alias)):
-            synonyms = stronger + _broker_synonyms(settings, (row,))
-            descriptions.append(_describe(name, row, value, synonyms, read_only=True))
-    return descriptions
+            descriptions.append(_describe(name, row, value, synonyms, read_only=key not in dynamic_rows()))
+    return descriptions + _describe_dynamic(throttle_rows(), dynamic)
 
 
-def describe_broker_overrides(own: Mapping[str, str], for_all: Mapping[str, str]) -> list[Description]:
-    """What was set at run time, for one broker and for all. As in Kafka, a key that has no such value is left out."""
+def describe_cluster_defaults(settings: Settings, image: ClusterImage) -> list[Description]:
+    """Only what is set for all brokers."""
+    return _describe_dynamic(dynamic_rows(), _dynamic(settings, NO_BROKER, image))
+
+
+def describe_group(settings: Settings, overrides: Mapping[str, str]) -> list[Description]:
     descriptions = []
-    for key, row in throttle_rows().items():
-        layers = ((own, Source.DYNAMIC_BROKER), (for_all, Source.DYNAMIC_DEFAULT_BROKER))
-        if synonyms := tuple(Synonym(key, values[key], source) for values, source in layers if key in values):
-            descriptions.append(_describe(key, row, synonyms[0].value, synonyms, read_only=False))
+    for key in GROUP_KEYS:
+        own = (Synonym(key, overrides[key], Source.GROUP),) if key in overrides else ()
+        synonyms = own + _broker_synonyms(settings, (default_row(key),))
+        descriptions.append(_describe(key, default_row(key), synonyms[0].value, synonyms, read_only=False))
     return descriptions
 
 
-def _cluster_wide(settings: Settings, policy: Policy | None) -> dict[str, tuple[Synonym, ...]]:
-    """Kafka always gives the cluster as the source of min.insync.replicas. The other has it where it overrules."""
-    if policy is None:
+def _describe_dynamic(rows: Mapping[str, Row], dynamic: _Dynamic) -> list[Description]:
+    return [
+        _describe(key, rows[key], dynamic[key][0].value, dynamic[key], read_only=False)
+        for key in rows
+        if key in dynamic
+    ]
+
+
+def _dynamic(settings: Settings, broker_id: int, image: ClusterImage | None) -> _Dynamic:
+    """Kafka always gives the cluster as the source of min.insync.replicas."""
+    if image is None:
         return {}
-    values: dict[str, object] = {"min.insync.replicas": policy.min_insync_replicas}
-    if policy.allows_unclean_election != settings.unclean_leader_election_enable:
-        values["unclean.leader.election.enable"] = policy.allows_unclean_election
-    return {key: (Synonym(key, format_value(value), Source.DYNAMIC_DEFAULT_BROKER),) for key, value in values.items()}
+    policy, dynamic = image.cluster_policy, _Dynamic()
+    for_all = image.broker_overrides.get(NO_BROKER, {}) | {MIN_INSYNC_REPLICAS: str(policy.min_insync_replicas)}
+    layers = [(for_all, Source.DYNAMIC_DEFAULT_BROKER)]
+    if broker_id != NO_BROKER:
+        layers.append((image.broker_overrides.get(broker_id, {}), Source.DYNAMIC_BROKER))
+        # Elections follow the controller's value, so that is the one to show where this broker has another.
+        if policy.allows_unclean_election != settings_in_force(settings, image).unclean_leader_election_enable:
+            overruling = {UNCLEAN_ELECTION: str(policy.allows_unclean_election).lower()}
+            layers.append((overruling, Source.DYNAMIC_DEFAULT_BROKER))
+    for values, source in layers:
+        for key, value in values.items():
+            dynamic[key] = (Synonym(key, value, source), *dynamic.get(key, ()))
+    return dynamic
 
 
 def documentation(facts: Facts) -> str:
@@ -89,6 +121,8 @@ def documentation(facts: Facts) -> str:
         return f"{facts.meaning} No effect: Ottla has no {facts.missing_feature}."
     if facts.support is Support.DEFAULT_ONLY:
         return f"{facts.meaning} Only the default is accepted: Ottla has no {facts.missing_feature}."
+    if facts.support is Support.UP_TO_DEFAULT:
+        return f"{facts.meaning} No more than the default is accepted: Ottla has no {facts.missing_feature}."
     return facts.meaning
 
 

@@ -28,6 +28,7 @@ class Kind(enum.IntEnum):
 class Support(enum.Enum):
     HONOURED = enum.auto()
     STORED = enum.auto()  # Checked, kept and described, but nothing acts on it.
+    UP_TO_DEFAULT = enum.auto()  # A delay that Ottla has no need of. A longer one would be a promise, and is refused.
     DEFAULT_ONLY = enum.auto()  # Any other value would promise what Ottla does not do, so it is refused.
 
 

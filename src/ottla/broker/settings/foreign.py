@@ -75,7 +75,7 @@ IGNORED: Final = (
         max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.
         offsets.commit.required.acks offsets.topic.compression.codec producer.id.expiration.check.interval.ms
         quota.window. remote. replica.fetch.backoff.ms replica.fetch.min.bytes
-        replica.high.watermark.checkpoint.interval.ms replica.selector.class replication.quota. request.timeout.ms
+        replica.high.watermark.checkpoint.interval.ms replication.quota. request.timeout.ms
         reserved.broker.max.id rlmm.config. rsm.config. server.max.startup.time.ms share. socket.connection.setup.
         telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms
         transaction.partition.verification.enable transaction.two.phase.commit.enable

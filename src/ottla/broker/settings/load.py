@@ -112,7 +112,8 @@ def _read_values(entries: Mapping[str, Entry]) -> dict[str, Any]:
 def _read_value(entry: Entry, row: Row) -> object:
     if row.facts.kind is Kind.STRING and row.default is None:
         check_plain(entry)
-        return entry.value or None
+        if not entry.value:
+            return None
     return parse_value(entry, row.facts)
 
 

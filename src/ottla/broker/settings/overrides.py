@@ -1,4 +1,4 @@
-"""The settings that requests give to a topic or a broker: checking them, and resolving them against the defaults."""
+"""The settings that requests give to a topic: checking them, and resolving them against the defaults."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.entry import Entry, SettingsError, shown
 from ottla.broker.settings.facts import LONG_MAX, Kind, Support
 from ottla.broker.settings.screening import nearest_key
-from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, throttle_rows, topic_rows
+from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, topic_rows
 from ottla.broker.settings.topic import TopicSettings
 from ottla.broker.settings.values import Value, format_value, parse_value
 
@@ -45,18 +45,16 @@ def topic_list(settings: Settings, overrides: Mapping[str, str], key: str) -> tu
     return items
 
 
-def check_broker_overrides(overrides: Mapping[str, str | None]) -> dict[str, str]:
-    """As `check_topic_overrides`, for a running broker. A key whose value is None is checked and left out."""
-    checked = {}
-    for key, text in overrides.items():
-        if (row := throttle_rows().get(key)) is None:
-            raise SettingsError(
-                f"{shown(key)} cannot change while a broker runs; only {', '.join(throttle_rows())} can. "
-                "Put other settings in the broker's file, and restart it."
-            )
-        if text is not None:
-            checked[key] = str(parse_value(Entry(key, text), row.facts))
-    return checked
+def check_value(entry: Entry, row: Row) -> Value:
+    """Refuses a value that is bad, or that would promise what Ottla does not do."""
+    value, facts = parse_value(entry, row.facts), row.facts
+    if facts.support is Support.DEFAULT_ONLY and value != row.default:
+        advice = f"Leave the setting out, or use {format_value(row.default)}"
+    elif facts.support is Support.UP_TO_DEFAULT and value > row.default:
+        advice = f"Use at most {row.default}"
+    else:
+        return value
+    raise entry.error(f"Ottla has no {facts.missing_feature}", advice)
 
 
 def _topic_row(key: str) -> Row:
@@ -80,11 +78,7 @@ def _check_override(key: str, text: str | None) -> Value:
     if text is None:
         raise SettingsError(f"{key} has a null value. Give it a value, or leave it out.")
     entry = Entry(key, text)
-    value = parse_value(entry, row.facts)
-    if row.facts.support is Support.DEFAULT_ONLY and value != row.default:
-        raise entry.error(
-            f"Ottla has no {row.facts.missing_feature}", f"Leave the setting out, or use {format_value(row.default)}"
-        )
+    value = check_value(entry, row)
     if key.endswith(".throttled.replicas") and not _names_replicas(entry.items()):
         raise entry.error("it does not name replicas", "Use partition:broker pairs such as 0:1,1:2, or *")
     return value

@@ -43,6 +43,13 @@ def broker_defaults_for(topic_key: str) -> tuple[Row, ...]:
     return tuple(row for row in broker_rows().values() if row.default_for and row.default_for.topic_key == topic_key)
 
 
+@functools.cache
+def dynamic_rows() -> Mapping[str, Row]:
+    """The broker settings that change while it runs: the strongest default of each topic setting, and the throttles."""
+    defaults = {row.key: row for key in topic_rows() for row in broker_defaults_for(key)[:1]}
+    return MappingProxyType({**defaults, **throttle_rows()})
+
+
 def _rows(defaults: Settings | TopicSettings | ThrottleRates) -> Iterator[Row]:
     for attribute, hint in get_type_hints(type(defaults), include_extras=True).items():
         key, default = attribute.replace("_", "."), getattr(defaults, attribute)

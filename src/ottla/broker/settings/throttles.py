@@ -1,4 +1,4 @@
-"""The table of the broker settings that are set while the cluster runs, and kept in its metadata."""
+"""The table of the broker settings that no file holds: they are set only while the cluster runs."""
 
 from typing import Annotated
 

@@ -114,10 +114,10 @@ class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
         int,
         Facts(
             Kind.LONG,
-            "How long a deleted segment's files stay on disk for reads in progress.",
+            "How long a deleted segment's files may stay on disk for reads in progress.",
             low=0,
-            support=Support.STORED,
-            missing_feature="need to wait: a read keeps its file open",
+            support=Support.UP_TO_DEFAULT,
+            missing_feature="delayed deletion: files go at once, and a read in progress keeps its file open",
         ),
     ] = 60_000
     leader_replication_throttled_replicas: Annotated[tuple[str, ...], _throttle("leader")] = ()

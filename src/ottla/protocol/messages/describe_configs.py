@@ -1,4 +1,4 @@
-"""DescribeConfigs: the settings of topics and brokers."""
+"""DescribeConfigs: the settings of topics, brokers and groups."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ from ottla.protocol.schema import (
 # Values of `resource_type`.
 TOPIC = 2
 BROKER = 4
+BROKER_LOGGER = 8
+CLIENT_METRICS = 16
+GROUP = 32
 
 
 class ConfigResource(Message):

@@ -1,4 +1,4 @@
-"""IncrementalAlterConfigs: changes some settings of topics and brokers, and leaves the rest."""
+"""IncrementalAlterConfigs: changes some settings of topics, brokers and groups, and leaves the rest."""
 
 from __future__ import annotations
 
