@@ -8,6 +8,7 @@ from collections import deque
 from random import Random
 
 from ottla.host import Clock
+from ottla.host.workers import see_through
 
 _TURN_MS = 0.01  # What a turn of the loop takes, so that I/O can arrive between two steps of one chain of callbacks.
 _YEAR_2030_MS = 1_893_456_000_000
@@ -193,11 +194,7 @@ class VirtualWorkers:
     async def run(self, work, *arguments):
         job = self._process.create_future()
         self._process.after(self._delay_ms(), self._work, job, work, arguments)
-        try:
-            return await asyncio.shield(job)
-        except asyncio.CancelledError:
-            await job  # As with a thread, which cannot be stopped.
-            raise
+        return await see_through(job)
 
     def _work(self, job, work, arguments):
         try:

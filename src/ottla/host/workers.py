@@ -1,6 +1,7 @@
 """Threads for work that blocks. It must release the GIL: one busy Python thread slows the loop sevenfold."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, TypeVar, TypeVarTuple
@@ -16,6 +17,16 @@ class Workers(Protocol):
         """Waits for the work that has begun."""
 
 
+async def see_through(job: asyncio.Future[T]) -> T:
+    """A thread cannot be stopped. A cancelled caller's locks must outlast it, and a grave failure must be seen."""
+    try:
+        return await asyncio.shield(job)
+    except asyncio.CancelledError:
+        with contextlib.suppress(OSError):  # Callers try again after one, and so would never end.
+            await job
+        raise
+
+
 class ThreadWorkers:
     """Each caller awaits its own job, so the queue is no longer than the number of tasks."""
 
@@ -23,13 +34,7 @@ class ThreadWorkers:
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="ottla-worker")
 
     async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        job = asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments)
-        try:
-            return await asyncio.shield(job)
-        except asyncio.CancelledError:
-            # A thread cannot be stopped. The caller's locks must outlast it, and its failure must not go unseen.
-            await job
-            raise
+        return await see_through(asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments))
 
     def close(self) -> None:
         self._pool.shutdown()
