@@ -7,6 +7,7 @@ import pytest
 
 from ottla.protocol import apis
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCut
 from ottla.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, ReplicaState
 from ottla.protocol.messages.list_offsets import EARLIEST
 from ottla.protocol.messages.metadata import MetadataRequest
@@ -196,6 +197,20 @@ def test_a_follower_behind_the_log_start_begins_again_there(start_cluster):
     cluster.start(3)
     cluster.wait_for_isr("t", [1, 2, 3])
     assert (cluster[3].partition("t").log.start_offset, stored(cluster, 3)) == (3, stored(cluster, 1))
+
+
+def test_a_new_follower_copies_a_log_that_starts_inside_a_batch(cluster):
+    wire = cluster[1].connect()
+    assert wire.produce("t", batch_of(b"a", b"b", b"c")).error_code == 0
+    deleted = wire.call(apis.DELETE_RECORDS, DeleteRecordsRequest([TopicCut("t", [PartitionCut(0, 1)])], 30_000))
+    assert deleted.topics[0].partitions[0].low_watermark == 1
+    cluster[3].stop()
+    cluster.wait_for_isr("t", [1, 2])
+    shutil.rmtree(cluster[3].data_dir / "t-0")
+    cluster.start(3)
+    cluster.wait_for_isr("t", [1, 2, 3])
+    assert wire.produce("t", batch_of(b"d")).base_offset == 3
+    assert (cluster[3].partition("t").log.start_offset, stored(cluster, 3)) == (1, stored(cluster, 1))
 
 
 @pytest.mark.parametrize("lost", ["", "t-0"])

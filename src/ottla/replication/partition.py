@@ -326,7 +326,7 @@ class Partition:
         log, now_ms, rolled = self.log, self._context.clock.now_ms(), False
         try:
             for header, batch in split_batches(records):
-                if header.base_offset < log.end_offset or not has_valid_crc(batch, header):
+                if not log.may_take(header, log.end_offset) or not has_valid_crc(batch, header):
                     raise Refusal(
                         ErrorCode.CORRUPT_MESSAGE, f"the leader's batch at offset {log.end_offset} is damaged"
                     )
