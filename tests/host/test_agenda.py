@@ -28,9 +28,13 @@ def test_what_is_added_outside_a_turn_or_behind_a_failure_runs_in_the_next():
         with pytest.raises(ZeroDivisionError):
             agenda.attend(lambda: (agenda.add(lambda: 1 / 0), agenda.add(lambda: ran.append("behind"))))
         await asyncio.sleep(0)
+        with pytest.raises(ZeroDivisionError):
+            agenda.attend(lambda: (agenda.add(lambda: ran.append("added by what failed")), 1 / 0))
+        ran.append("failure handled")
+        await asyncio.sleep(0)
         return ran
 
-    assert asyncio.run(main()) == ["unattended", "behind"]
+    assert asyncio.run(main()) == ["unattended", "behind", "failure handled", "added by what failed"]
 
 
 def test_a_promise_keeps_its_first_result_and_a_cancelled_one_tells_nobody():

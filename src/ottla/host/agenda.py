@@ -27,20 +27,21 @@ class Agenda:
         self._due[callback] = None
 
     def attend(self, work: Callable[[], object] | None = None) -> None:
-        """Runs `work`, and then all that is due, unless a caller further up will."""
+        """Runs `work`, and then all that is due, unless a caller further up will.
+
+        After a failure the rest waits for the next turn, so that the caller can first close what has failed.
+        """
         was_attended, self._is_attended, due = self._is_attended, True, self._due
         try:
             if work is not None:
                 work()
+            while due and not was_attended:
+                del due[callback := next(iter(due))]
+                callback()
         finally:
-            try:
-                while due and not was_attended:
-                    del due[callback := next(iter(due))]
-                    callback()
-            finally:
-                self._is_attended = was_attended
-                if due and not was_attended:
-                    asyncio.get_running_loop().call_soon(self.attend)
+            self._is_attended = was_attended
+            if due and not was_attended:
+                asyncio.get_running_loop().call_soon(self.attend)
 
 
 class Promise(Generic[T]):
