@@ -1,5 +1,8 @@
 """What a connection does when several of its events fall in one turn of the loop."""
 
+import asyncio
+
+from ottla.broker.connection import MAX_REQUESTS_PER_TURN
 from ottla.protocol import apis
 from tests.support.wire import batch_of, produce_request
 
@@ -30,3 +33,18 @@ def test_nothing_behind_a_bad_request_is_served_though_a_reply_was_due(broker, w
     broker.on_loop(arrive_just_after_an_acknowledgement)
     assert wire.is_closed_by_broker()
     assert broker.connect().read_all("t") == []
+
+
+def test_reads_during_a_backlog_earn_a_connection_no_more_turns(broker, wire):
+    connection, request = connection_of(broker, wire), produce_request("t", batch_of(b""), acks=0)
+    one = wire.frame(apis.PRODUCE, request, 12, replies=False)
+
+    async def served_in_the_next_turn():
+        for _ in range(8):
+            feed(connection, one * 2 * MAX_REQUESTS_PER_TURN)
+        waiting_bytes = len(connection._frames)
+        await asyncio.sleep(0)
+        return (waiting_bytes - len(connection._frames)) // len(one)
+
+    assert broker.on_loop(served_in_the_next_turn) == MAX_REQUESTS_PER_TURN
+    assert wire.list_offset("t").offset == 16 * MAX_REQUESTS_PER_TURN

@@ -58,6 +58,7 @@ class Connection(asyncio.BufferedProtocol):
         self._parked: deque[_Parked] = deque()
         self._may_pipeline = False  # Everything parked is a produce that has appended.
         self._is_reading = True
+        self._awaits_turn = False
         self._client_is_done = False
         self._is_closed = False
         self.was_active = True  # Cleared by the idle sweep.
@@ -169,11 +170,17 @@ class Connection(asyncio.BufferedProtocol):
             if parked and not (self._may_pipeline and frame[:2] == _PRODUCE_KEY and len(parked) < MAX_PARKED_REPLIES):
                 break
             if served == MAX_REQUESTS_PER_TURN:
-                asyncio.get_running_loop().call_soon(self._proceed)
+                if not self._awaits_turn:  # Or each read during a backlog would add a share to every later turn.
+                    self._awaits_turn = True
+                    asyncio.get_running_loop().call_soon(self._take_turn)
                 break
             served += 1
             frames.consume(frame)
             self._serve(frame)
+
+    def _take_turn(self) -> None:
+        self._awaits_turn = False
+        self._proceed()
 
     def _pace_reading(self) -> None:
         frames, parked = self._frames, self._parked
