@@ -81,6 +81,17 @@ def test_maximum_lag_rolls_the_active_segment_and_overrides_the_ratio(run):
     assert (offsets(rig), rig.base_offsets()) == ([1], [0, 2])
 
 
+@pytest.mark.parametrize(("lag_ms", "wait_ms"), [(100, 100), (86_400_000, 60_000)])
+def test_records_that_arrive_overdue_do_not_each_cost_a_pass(run, lag_ms, wait_ms):
+    rig = log_of(run, max_compaction_lag_ms=lag_ms, min_cleanable_dirty_ratio=1)
+    for elapsed_ms in (0, 10, wait_ms - 1):
+        rig.write(build_batch([Record(b"a", b"backfilled", START_MS - 2 * lag_ms)]))
+        rig.log.high_watermark = rig.log.end_offset
+        assert not clean(rig, elapsed_ms)
+    assert clean(rig, wait_ms)
+    assert offsets(rig) == [2]
+
+
 def test_tombstone_stays_for_its_time_from_its_first_pass_and_goes_without_new_writes(run):
     rig = log_of(run, "aAb")
     assert clean(rig, 5000)

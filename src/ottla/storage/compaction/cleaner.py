@@ -24,6 +24,8 @@ from ottla.storage.segment import Segment
 
 logger = logging.getLogger(__name__)
 
+_MAX_REST_MS = 60_000
+
 
 async def compact(log: Log, map_bytes: int, *, may_forget: bool = True) -> bool:
     """Makes a pass if one is due, and says whether it did. Tombstones and markers go only if `may_forget`.
@@ -58,7 +60,9 @@ async def compact(log: Log, map_bytes: int, *, may_forget: bool = True) -> bool:
 
 
 async def _roll_if_overdue(log: Log, now_ms: int) -> None:
-    if is_overdue(log.segments[-1], log.config, now_ms):
+    """A backfill's records arrive overdue. Without a rest, each round would roll for them and read the whole log."""
+    active, rest_ms = log.segments[-1], min(log.config.max_compaction_lag_ms, _MAX_REST_MS)
+    if is_overdue(active, log.config, now_ms) and now_ms - active.first_write_ms >= rest_ms:
         async with log.lock:
             if not log.is_closed and log.segments[-1].size_bytes:
                 log.roll()
