@@ -12,7 +12,7 @@ from typing import NamedTuple
 class Workload:
     """Clients, and the promises made to them. An exception in any step fails the run."""
 
-    chance = 1.0  # That a seed has it.
+    chance = 1.0  # Of being drawn. A seed draws again until it has some workload.
     is_extra = False  # It needs the topic of `Records`, and so runs only beside that.
 
     def __init__(self, world):

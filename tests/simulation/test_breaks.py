@@ -19,8 +19,8 @@ def first_failure(name):
 
 
 def effort_for(name):
-    """Those of the costlier workloads are slow, but for the two that matter most."""
-    is_quick = "Records" in find(Break)[name].workloads or name in ("producer_fencing", "marker_recovery")
+    """Those of the costlier workloads are slow, but for one."""
+    is_quick = "Records" in find(Break)[name].workloads or name == "marker_recovery"
     return pytest.param(name, marks=() if is_quick else pytest.mark.slow)
 
 

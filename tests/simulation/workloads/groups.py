@@ -14,7 +14,7 @@ from tests.simulation.recovery import until
 
 
 class Groups(Workload):
-    chance = 0.2
+    chance = 0.07
 
     @staticmethod
     def settings(random):

@@ -19,7 +19,7 @@ TOPIC = "records"
 class Records(Workload):
     """A record's value is its producer's name and a number that rises."""
 
-    chance = 0.35
+    chance = 0.15
 
     async def prepare(self):
         world, choose = self.world, self.random.choice

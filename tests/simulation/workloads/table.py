@@ -12,7 +12,7 @@ from tests.simulation.parts import Workload
 
 
 class Table(Workload):
-    chance = 0.15
+    chance = 0.04
 
     async def prepare(self):
         world, choose = self.world, self.random.choice

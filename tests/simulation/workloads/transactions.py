@@ -20,7 +20,7 @@ from tests.simulation.transactor import Transactor
 
 
 class Transactions(Workload):
-    chance = 0.3
+    chance = 0.11
 
     def patch(self):
         """Now and then a transactional id begins with nearly all of its epochs used up."""
@@ -69,11 +69,11 @@ class Transactions(Workload):
         world, random = self.world, self.random
 
         async def linger():
-            if (luck := random.random()) < 0.15:
+            if (luck := random.random()) < 0.2:
                 instance.note("stalls, and is replaced")
                 is_missed.set()
                 await world.sleep(random.uniform(0, 600))
-            elif luck < 0.22:
+            elif luck < 0.27:
                 await world.sleep(instance.timeout_ms * random.uniform(0.8, 1.2))
             elif luck < 0.7:
                 await world.stirred(500)
