@@ -5,7 +5,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
+from tests.support.clients.admin import connect
 from tests.support.clients.aio import AiokafkaClient
 from tests.support.clients.confluent import ConfluentClient
 from tests.support.clients.interface import Client
@@ -50,6 +52,11 @@ def own_broker(pytestconfig: pytest.Config, tmp_path: Path) -> Iterator[ServerPr
     """For a test that restarts its broker, or needs a new one."""
     with _running_broker(pytestconfig, tmp_path / "broker") as broker:
         yield broker
+
+
+@pytest.fixture
+def admin(broker: ServerProcess) -> AdminClient:
+    return connect(broker.address)
 
 
 @pytest.fixture(scope="session")

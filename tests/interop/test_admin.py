@@ -1,6 +1,5 @@
 """Real admin clients manage topics and groups."""
 
-import asyncio
 from contextlib import closing
 
 import aiokafka.admin
@@ -17,27 +16,25 @@ from confluent_kafka import (
 from confluent_kafka.admin import ConfigResource, ConfigSource, NewPartitions, NewTopic, OffsetSpec, ResourceType
 
 from tests.interop.scenes import numbered_records, read_back, untimed
-from tests.support.clients.admin import connect, create_topic, describe_group, outcome, partition_count, unique_name
+from tests.support.clients.admin import (
+    committed_offsets,
+    create_topic,
+    describe_group,
+    outcome,
+    partition_count,
+    topic_setting,
+    unique_name,
+)
 from tests.support.clients.confluent import ConfluentClient
 from tests.support.clients.member import Member
 from tests.support.tools import require, run
 from tests.support.waiting import wait_until
 
 
-@pytest.fixture
-def admin(broker):
-    return connect(broker.address)
-
-
 def refusal(futures):
     with pytest.raises(KafkaException) as raised:
         outcome(futures)
     return raised.value.args[0].code()
-
-
-def committed_offsets(admin, group):
-    found = outcome(admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
-    return {(each.topic, each.partition): each.offset for each in found.topic_partitions}
 
 
 def test_the_cluster_is_one_broker_which_is_its_controller(broker, admin):
@@ -162,6 +159,8 @@ def test_kafka_pythons_admin_client_manages_a_topic_and_a_group(broker, admin):
         wait_until(lambda: len(theirs.describe_topics([topic])[0]["partitions"]) == 3, "the new partition")
         settings = theirs.describe_configs([kafka.admin.ConfigResource("TOPIC", topic)])["topic"][topic]
         assert settings["retention.ms"]["value"] == "60000"
+        theirs.alter_configs([kafka.admin.ConfigResource("TOPIC", topic, {"retention.ms": "120000"})])
+        wait_until(lambda: topic_setting(admin, topic, "retention.ms") == "120000", "the new setting")
 
         partition = kafka.TopicPartition(topic, 2)
         theirs.alter_group_offsets(group, {partition: kafka.OffsetAndMetadata(7, "note", -1)})
@@ -175,21 +174,36 @@ def test_kafka_pythons_admin_client_manages_a_topic_and_a_group(broker, admin):
         wait_until(lambda: topic not in theirs.list_topics(), "the topic to go")
 
 
-def test_aiokafkas_admin_client_manages_a_topic(broker, admin):
-    topic = unique_name("topic")
-
-    async def manage():
+@pytest.fixture
+def aiokafka_admin(runner, broker):
+    async def start():
         theirs = aiokafka.admin.AIOKafkaAdminClient(bootstrap_servers=broker.address)
         await theirs.start()
-        try:
-            assert [node["port"] for node in (await theirs.describe_cluster())["brokers"]] == [broker.port]
-            await theirs.create_topics([aiokafka.admin.NewTopic(topic, 2, 1)])
-            await theirs.create_partitions({topic: aiokafka.admin.NewPartitions(3)})
-            wait_until(lambda: partition_count(admin, topic) == 3, "three partitions")
-            assert topic in await theirs.list_topics()
-            await theirs.delete_topics([topic])
-            wait_until(lambda: partition_count(admin, topic) == 0, "the topic to go")
-        finally:
-            await theirs.close()
+        return theirs
 
-    asyncio.run(manage())
+    yield (theirs := runner.run(start()))
+    runner.run(theirs.close())
+
+
+async def test_aiokafkas_admin_client_manages_a_topic(aiokafka_admin, broker, admin):
+    topic, theirs = unique_name("topic"), aiokafka_admin
+    assert [node["port"] for node in (await theirs.describe_cluster())["brokers"]] == [broker.port]
+    await theirs.create_topics([aiokafka.admin.NewTopic(topic, 2, 1)])
+    await theirs.create_partitions({topic: aiokafka.admin.NewPartitions(3)})
+    wait_until(lambda: partition_count(admin, topic) == 3, "three partitions")
+    assert topic in await theirs.list_topics()
+    await theirs.delete_topics([topic])
+    wait_until(lambda: partition_count(admin, topic) == 0, "the topic to go")
+
+
+async def test_aiokafkas_admin_client_lists_and_describes_a_group(aiokafka_admin, broker):
+    topic, group, theirs = create_topic(broker.address), unique_name("group"), aiokafka_admin
+    ConfluentClient().produce(broker.address, topic, numbered_records(range(3)), {})
+    with Member(ConfluentClient(), broker.address, topic, group, {"client.id": "reader"}) as member:
+        member.read(3)
+        member.commit()
+        assert (group, "consumer") in await theirs.list_consumer_groups()
+        [reply] = await theirs.describe_consumer_groups([group])
+        [described] = reply.to_object()["groups"]
+        assert (described["state"], [each["client_id"] for each in described["members"]]) == ("Stable", ["reader"])
+        assert (await theirs.list_consumer_group_offsets(group))[aiokafka.TopicPartition(topic, 0)].offset == 3

@@ -1,13 +1,20 @@
 """Sets the scene for a test through confluent-kafka's admin client."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType
 
 from tests.support.waiting import wait_until
+
+COORDINATOR_IS_STARTING = {
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_COORDINATOR,
+}
 
 
 def unique_name(prefix: str) -> str:
@@ -22,6 +29,20 @@ def outcome(futures: Mapping[Any, Future]) -> Any:
     """The result of an admin call about one thing."""
     [future] = futures.values()
     return future.result(60)
+
+
+def from_coordinator(call: Callable[[], Mapping[Any, Future]]) -> Any:
+    """The outcome of a call about one group, asked again while a new broker's coordinator starts."""
+
+    def attempt() -> list[Any] | None:
+        try:
+            return [outcome(call())]
+        except KafkaException as error:
+            if error.args[0].code() not in COORDINATOR_IS_STARTING:
+                raise
+            return None
+
+    return wait_until(attempt, "the coordinator")[0]
 
 
 def partition_count(admin: AdminClient, topic: str) -> int:
@@ -41,4 +62,13 @@ def create_topic(address: str, partitions: int = 1, settings: Mapping[str, objec
 
 def describe_group(address: str, group: str) -> Any:
     admin = connect(address)
-    return outcome(admin.describe_consumer_groups([group]))
+    return from_coordinator(lambda: admin.describe_consumer_groups([group]))
+
+
+def committed_offsets(admin: AdminClient, group: str) -> dict[tuple[str, int], int]:
+    found = from_coordinator(lambda: admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
+    return {(each.topic, each.partition): each.offset for each in found.topic_partitions}
+
+
+def topic_setting(admin: AdminClient, topic: str, name: str) -> str | None:
+    return outcome(admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]))[name].value
