@@ -89,7 +89,8 @@ def test_synonyms_run_from_the_topic_to_the_file(start_broker):
     asked = [ConfigResource(TOPIC, "t", ["retention.ms"]), ConfigResource(BROKER, "1", ["log.retention.ms"])]
     results = wire.call(apis.DESCRIBE_CONFIGS, DescribeConfigsRequest(asked, include_synonyms=True)).results
     topic, broker = ([(s.name, s.value, s.source) for s in result.configs[0].synonyms] for result in results)
-    assert broker == [("log.retention.ms", "2", 2), ("log.retention.ms", "3", 3), ("log.retention.hours", "4", 4)]
+    assert broker[:2] == [("log.retention.ms", "2", 2), ("log.retention.ms", "3", 3)]
+    assert broker[2:] == [("log.retention.hours", "4", 4), ("log.retention.hours", "168", 5)]
     assert topic == [("retention.ms", "1", 1), *broker]
 
 

@@ -32,6 +32,9 @@ async def handle(broker: Services, call: Call, request: TxnOffsetCommitRequest) 
     member = (request.generation_id_or_member_epoch, request.member_id, request.group_instance_id)
     commit = OffsetCommitRequest(request.group_id, *member, topics=[_as_plain(topic) for topic in request.topics])
     producer, by_id = Identity(request.producer_id, request.producer_epoch), call.version >= 6
+    screened = offsets.failed_commit(broker.image, commit, by_id, ErrorCode.NONE)
+    if all(one.error_code for topic in screened.topics for one in topic.partitions):
+        return _respond(call, screened)  # With nothing to write, no transaction begins.
     try:
         partition = broker.groups.partition_of(request.group_id)
         admit = broker.transactions.admission.admit

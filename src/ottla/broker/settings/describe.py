@@ -57,7 +57,7 @@ def describe_topic(
         value, defaults = format_value(getattr(resolved, row.attribute)), broker_defaults_for(key)
         own = (Synonym(key, value, Source.TOPIC),) if key in overrides else ()
         stronger = own + (dynamic.get(defaults[0].key, ()) if defaults else ())
-        synonyms = stronger + _broker_synonyms(settings, defaults)
+        synonyms = stronger + _broker_synonyms(settings, defaults, dynamic)
         descriptions.append(_describe(key, row, stronger[0].value if stronger else value, synonyms, read_only=False))
     return descriptions
 
@@ -69,7 +69,7 @@ def describe_broker(settings: Settings, image: ClusterImage | None = None) -> li
         stronger = dynamic.get(key, ())
         value = stronger[0].value if stronger else _broker_value(settings, row)
         kin = broker_defaults_for(row.default_for.topic_key) if row.default_for else (row,)
-        synonyms = stronger + _broker_synonyms(settings, kin if row is kin[0] else (row,))
+        synonyms = stronger + _broker_synonyms(settings, kin if row is kin[0] else (row,), dynamic)
         for name in filter(None, (key, row.facts.alias)):
             descriptions.append(_describe(name, row, value, synonyms, read_only=key not in dynamic_rows()))
     return descriptions + _describe_dynamic(throttle_rows(), dynamic)
@@ -84,7 +84,7 @@ def describe_group(settings: Settings, overrides: Mapping[str, str]) -> list[Des
     descriptions = []
     for key in GROUP_KEYS:
         own = (Synonym(key, overrides[key], Source.GROUP),) if key in overrides else ()
-        synonyms = own + _broker_synonyms(settings, (default_row(key),))
+        synonyms = own + _broker_synonyms(settings, (default_row(key),), {})
         descriptions.append(_describe(key, default_row(key), synonyms[0].value, synonyms, read_only=False))
     return descriptions
 
@@ -143,13 +143,14 @@ def _broker_value(settings: Settings, row: Row) -> str | None:
     return None if row.key == "advertised.listeners" and not value else format_value(value)
 
 
-def _broker_synonyms(settings: Settings, rows: tuple[Row, ...]) -> tuple[Synonym, ...]:
-    """Those of `rows` that were set, then, as in Kafka, the default of the first alone."""
+def _broker_synonyms(settings: Settings, rows: tuple[Row, ...], dynamic: _Dynamic) -> tuple[Synonym, ...]:
+    """Those of `rows` that the file sets, then their defaults: as in Kafka, only if the first has some value."""
     synonyms = [
         Synonym(row.key, _broker_value(settings, row), Source.STATIC_BROKER)
         for row in rows
         if row.key in settings.given_keys or getattr(settings, row.attribute) != row.default
     ]
-    if rows and rows[0].default not in (None, ()):
-        synonyms.append(Synonym(rows[0].key, format_value(rows[0].default), Source.DEFAULT))
+    if rows and (rows[0].key in dynamic or getattr(settings, rows[0].attribute) is not None):
+        defaulted = (row for row in rows if row.default not in (None, ()))
+        synonyms += (Synonym(row.key, format_value(row.default), Source.DEFAULT) for row in defaulted)
     return tuple(synonyms)
