@@ -65,7 +65,8 @@ class Shard:
         except Refusal:
             await self.journal.commit()
             raise
-        await self.journal.commit()
+        if not self.journal.is_committed:
+            await self.journal.commit()
         return transaction
 
     def _apply_now(self, transactional_id: str, rule: Rule) -> Transaction:
@@ -142,7 +143,8 @@ class Shard:
 
     async def _finish(self, transactional_id: str, prepared: Transaction) -> None:
         """The second phase. The decision is in the log, so it is carried out however long that takes."""
-        await self._persist(self.journal.commit)
+        if not (self.journal.is_committed and self.journal.is_current):
+            await self._persist(self.journal.commit)
         await self._courier.deliver(prepared, self.journal.leader_epoch)
 
         async def complete() -> None:
