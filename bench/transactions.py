@@ -31,16 +31,15 @@ from ottla.protocol.messages.produce import ProducePartition, ProduceRequest, Pr
 from ottla.replication.fetching import READ_COMMITTED
 from tests.support.waiting import wait_until
 
-PRODUCERS = 16
 PARTITIONS = 2
 # The transaction before is still ending. A real client would back off; these ask again at once.
 _TOO_SOON = (ErrorCode.CONCURRENT_TRANSACTIONS, ErrorCode.NOT_ENOUGH_REPLICAS)
 
 
-def transact(cluster: Cluster, seconds: float, *, renews_epoch: bool) -> dict[str, float]:
+def transact(cluster: Cluster, seconds: float, *, renews_epoch: bool, producer_count: int = 16) -> dict[str, float]:
     """In KIP-890's flow, or in the older one, which adds the partitions with a request of its own."""
     with cluster.topic(PARTITIONS) as topic, ExitStack() as links:
-        producers = [_Producer(cluster, topic, number, renews_epoch, links) for number in range(PRODUCERS)]
+        producers = [_Producer(cluster, topic, number, renews_epoch, links) for number in range(producer_count)]
         cpu_before_s, started = cluster.cpu_seconds(), time.perf_counter()
         running = [producer.run_until(started + seconds) for producer in producers]
         while running:

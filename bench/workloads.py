@@ -94,5 +94,6 @@ WORKLOADS: dict[str, Workload] = {
     "read": read,
     "latency": latency,
     "transactions": partial(transact, renews_epoch=True),
+    "transactions-4": partial(transact, renews_epoch=True, producer_count=4),
     "transactions-older": partial(transact, renews_epoch=False),
 }
