@@ -1,7 +1,6 @@
 """Threads for work that blocks. It must release the GIL: one busy Python thread slows the loop sevenfold."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, TypeVar, TypeVarTuple
@@ -22,8 +21,14 @@ async def see_through(job: asyncio.Future[T]) -> T:
     try:
         return await asyncio.shield(job)
     except asyncio.CancelledError:
-        with contextlib.suppress(OSError):  # Callers try again after one, and so would never end.
+        try:
             await job
+        except OSError:
+            pass  # It may pass, and is no reason for the stop to fail.
+        except Exception:
+            if (task := asyncio.current_task()) is not None:
+                task.cancel()  # A caller that handles the failure must still end.
+            raise
         raise
 
 
