@@ -29,6 +29,7 @@ SPRING_VERSION = "4.2.0"
 CONNECT_VERSION = "4.3.1"
 FLUME_VERSION = "1.11.0"
 LOGGING = ("org.slf4j", "slf4j-simple", "1.7.36")
+SHARED_JARS = {"kafka": kafka.classpath, "streams": kafka.streams_classpath}
 JARS = {
     "old-client": [("org.apache.kafka", "kafka-clients", OLD_CLIENT_VERSION)],
     "spring": [("org.springframework.kafka", "spring-kafka", SPRING_VERSION)],
@@ -52,8 +53,8 @@ def _built(name: str, inputs: list[Path | str], fill: Callable[[Path], object]) 
 def _jars(name: str) -> str:
     require_java()
     with MAVEN_LOCK:
-        if name == "kafka":
-            return kafka.classpath()
+        if name in SHARED_JARS:
+            return SHARED_JARS[name]()
         artifacts = [*JARS[name], LOGGING]
         return str(_built(name, [repr(artifacts)], lambda folder: kafka.download(artifacts, folder)) / "*")
 
@@ -133,7 +134,7 @@ PROGRAMS: dict[str, Callable[[], list[str]]] = {
 }
 
 if __name__ == "__main__":
-    builds = {**CLIENTS, **PROGRAMS}
+    builds = {**CLIENTS, **PROGRAMS, "streams": lambda: _jars("streams")}
     with ThreadPoolExecutor(len(builds)) as pool:  # Some wait for the network while others compile.
         for program, build in {name: pool.submit(build) for name, build in builds.items()}.items():
             build.result()
