@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.differential.run import Reference, Run
+from tests.differential.run import FEW_PARTITIONS, Reference, Run
 from tests.differential.scenarios import SCENARIOS
 from tests.support.processes import BrokerProcess
 
@@ -14,14 +14,17 @@ parser = argparse.ArgumentParser(prog="python -m tests.differential", descriptio
 parser.add_argument("scenarios", nargs="*", help=f"by default, all: {', '.join(SCENARIOS)}")
 parser.add_argument("--seed", type=int, default=0, help="the first seed")
 parser.add_argument("--seeds", type=int, default=1, help="how many")
-parser.add_argument("--kafka-port", type=int, help="of a running Kafka with node.id=1, whose data may be spoiled")
+parser.add_argument(
+    "--kafka-port", type=int, help="of a running Kafka with node.id=1 and default settings, whose data may be spoiled"
+)
 options = parser.parse_args()
 if unknown := set(options.scenarios) - SCENARIOS.keys():
     parser.error(f"there is no scenario {min(unknown)}")
 
 with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
     kafka_port = options.kafka_port or stack.enter_context(Reference(Path(folder, "kafka"))).port
-    run = Run(kafka_port, stack.enter_context(BrokerProcess(Path(folder, "ottla"))).port)
+    ottla = BrokerProcess(Path(folder, "ottla"), {} if options.kafka_port else FEW_PARTITIONS)
+    run = Run(kafka_port, stack.enter_context(ottla).port)
     try:
         for seed in range(options.seed, options.seed + options.seeds):
             for name in options.scenarios or SCENARIOS:

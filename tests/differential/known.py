@@ -197,6 +197,13 @@ KNOWN = {
             ),
         ),
         Difference(
+            "A value for all brokers is out of range, and the broker that is asked has its own",
+            "may accept it",
+            "error 42",
+            "It would apply to the other brokers.",
+            (_code(_ALTER, "hidden", 0, 42),),
+        ),
+        Difference(
             "The cluster's `min.insync.replicas` is deleted",
             "error 40",
             "returns to the value in the controller's file",

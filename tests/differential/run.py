@@ -7,7 +7,8 @@ from tests.differential.pair import Pair
 from tests.differential.scenarios import SCENARIOS
 from tests.support.kafka import SERVER_FLAGS, TOOL_FLAGS, KafkaProcess
 
-_FEW_PARTITIONS = {"offsets.topic.num.partitions": 2, "transaction.state.log.num.partitions": 2}
+# For both brokers: it is quicker, and replies show which partition a group is in.
+FEW_PARTITIONS = {"offsets.topic.num.partitions": 2, "transaction.state.log.num.partitions": 2}
 
 
 class Reference(KafkaProcess):
@@ -15,7 +16,7 @@ class Reference(KafkaProcess):
 
     def __init__(self, folder):
         waits = ("controller.quorum.append.linger.ms", "group.coordinator.append.linger.ms")
-        super().__init__(folder, dict.fromkeys(waits, 0) | _FEW_PARTITIONS)
+        super().__init__(folder, dict.fromkeys(waits, 0) | FEW_PARTITIONS)
 
     def prepare(self):
         java, *arguments = super().prepare()

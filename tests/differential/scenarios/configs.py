@@ -119,7 +119,7 @@ def broker_settings(pair):
     _describe(pair, BROKER, "1", ["max.connections", "num.io.threads"], "tuning")
     rate = ("retention.ms", "leader.replication.throttled.rate", ["1000000", "-1"])
     for topic_key, key, values in pair.random.sample([*_SETTINGS, rate], 4):
-        for name in pair.random.choices(["", "1"], k=3):
+        for name in sorted(pair.random.choices(["", "1"], k=3)):
             _alter(pair, BROKER, name, [(key, pair.pick(SET, SET, SET, SET, APPEND), pair.pick(*values))], "broker")
             _describe(pair, *pair.pick((BROKER, "", None), (BROKER, "1", [key]), (TOPIC, topic, [topic_key])))
         for name in ("", "1"):
@@ -139,6 +139,7 @@ def broker_settings(pair):
     for values in ([("log.roll.ms", "3600000")], []):
         _replace(pair, BROKER, "1", values)
         _describe(pair, TOPIC, topic, ["segment.ms"])
+        _alter(pair, BROKER, "", [("log.roll.ms", SET, "0")], "hidden" if values else "", validate_only=True)
 
 
 SCENARIOS = (topic_settings, ranges_of_topic_settings, other_resources, broker_settings)
