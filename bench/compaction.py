@@ -27,6 +27,7 @@ from ottla.protocol.messages.incremental_alter_configs import (
 from ottla.protocol.messages.produce import ProducePartition, ProduceRequest, ProduceTopic
 from ottla.storage.checkpoint import read_checkpoint
 from tests.support.processes import BrokerProcess
+from tests.support.waiting import wait_until
 
 RECORDS = 10_000_000
 # The most for the worst round, by unit.
@@ -68,10 +69,11 @@ def _measure(folder: Path, records: int, key_count: int) -> tuple[float, float, 
         distinct_keys = _fill(link, records, key_count)
         probe = build_batch([Record(b"probe", bytes(VALUE_BYTES), int(time.time() * 1000))])
         _write(link, probe)
+        process, log_folder = psutil.Process(broker.process.pid), f"{broker.data_dir}/{_NAME}-0"
+        wait_until(lambda: read_checkpoint(SystemDisk(), log_folder).end_offset > records, "the load to be flushed")
 
         change = ResourceToAlter(TOPIC, _NAME, [ConfigChange("cleanup.policy", value="compact")])
         check(link.call(INCREMENTAL_ALTER_CONFIGS, 1, IncrementalAlterConfigsRequest([change])).responses[0].error_code)
-        process, log_folder = psutil.Process(broker.process.pid), f"{broker.data_dir}/{_NAME}-0"
         peak_bytes, latencies_s = 0, list[float]()
         due = started = time.perf_counter()
         while not latencies_s or read_checkpoint(SystemDisk(), log_folder).cleaning.clean_offset < records:
