@@ -127,6 +127,20 @@ def test_nothing_is_compacted_from_an_open_transaction_on_and_its_marker_outlive
     assert [header.base_offset for header, _ in stored_batches(rig.log)] == [0, 1, 4]
 
 
+def test_old_snapshot_cannot_open_a_transaction_whose_marker_has_gone(run):
+    rig = log_of(run, "u", segment_bytes=120)
+    put(rig, "a", attributes=TRANSACTIONAL, producer_id=1, producer_epoch=0, base_sequence=0)
+    rig.log.config = msgspec.structs.replace(rig.config, segment_bytes=180)
+    rig.write(build_marker(Marker(1, 0, 0, commits=False), START_MS))
+    put(rig, "b")
+    rig.log.producers.forget_silent_since(START_MS)
+    assert clean(rig)
+    assert clean(rig, 1000)
+    assert (offsets(rig), rig.base_offsets()[-2:]) == ([0, 3], [2, 4])
+    rig.disk.remove(rig.log.snapshot_path(4))
+    assert rig.reopen().last_stable_offset == 4
+
+
 def test_passes_follow_one_another_when_the_keys_do_not_fit(run):
     rig = log_of(run, "abcdefgh" * 2, min_cleanable_dirty_ratio=0.9)
     assert clean(rig, map_bytes=26 * 4)

@@ -80,9 +80,7 @@ class Sieve:
         return batch
 
     async def _sift_records(self, header: BatchHeader, batch: memoryview) -> memoryview | None:
-        # Until all its keys are in the map, a tombstone here may still have older records to hide.
-        is_learnt = header.base_offset + header.last_offset_delta < self._keys.end_offset
-        drops_tombstones = is_learnt and self._is_past_horizon(header)
+        drops_tombstones = self._is_past_horizon(header)
         body = await self._source.inflate(batch, header)
         pieces: list[_Piece] = []
         position, total, max_delta, has_tombstone = 0, 0, -NEVER, False
@@ -100,7 +98,8 @@ class Sieve:
         is_changed, header.record_count = total < header.record_count, total
         if is_changed and not header.attributes & LOG_APPEND_TIME:
             header.max_timestamp = max(header.base_timestamp + max_delta, NO_TIMESTAMP)
-        if has_tombstone and is_learnt:
+        # A tombstone's time begins once it is in the map, and so has removed the records that it hides.
+        if has_tombstone and header.last_offset < self._keys.end_offset:
             if not header.attributes & DELETE_HORIZON:
                 pieces, is_changed = await self._give_horizon(header, pieces), True
             self.horizon_ms = min(self.horizon_ms, header.base_timestamp)
