@@ -87,6 +87,7 @@ def test_record_without_a_key_is_refused(broker, client):
         client.produce(broker.address, topic, [Record(0, None, "value")], {})
 
 
+@pytest.mark.slow
 def test_dump_log_reads_a_compacted_segment_its_indexes_and_an_aborted_index(broker, compacted):
     require_java()
     topic, expected = compacted

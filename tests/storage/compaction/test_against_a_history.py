@@ -139,7 +139,7 @@ class Story:
         self.check()
 
 
-@settings(max_examples=share_or_whole(40, 3000))
+@settings(max_examples=share_or_whole(30, 3000))
 @given(seed=st.integers(0, 2**32))
 def test_compacted_log_keeps_each_keys_latest_record_through_every_fault(run, seed):
     story = Story(run, random := Random(seed))

@@ -59,4 +59,5 @@ def test_tombstone_waits_for_a_replica_that_is_away_and_that_then_follows_across
         wait_until(lambda: offsets(leader, "t") == [4, 5], "the tombstone to go")
         leader.stop()
         cluster.wait_for(lambda image: image.topics["t"].partitions[0].leader == 2, "the follower to lead")
+        cluster.start(1)  # Or the follower would rightly keep the tombstone, if it still has it.
         wait_until(lambda: offsets(follower, "t") == [4, 5], "the deleted key to go")
