@@ -5,6 +5,7 @@ A key starts with an int16 that says what it names, and a value with an int16 ve
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Annotated, Any, NamedTuple
 
@@ -89,12 +90,20 @@ _EXPIRING_OFFSET_VERSION = 1
 
 def partition_for(group_id: str, partition_count: int) -> int:
     """Kafka's choice: the magnitude of Java's string hash, which runs over UTF-16 units."""
+    return (_remembered_hash if len(group_id) <= _MAX_REMEMBERED_CHARACTERS else _hash)(group_id) % partition_count
+
+
+def _hash(group_id: str) -> int:
     units = group_id.encode() if group_id.isascii() else memoryview(group_id.encode("utf-16")).cast("H")[1:]
     code = 0
     for unit in units:
         code = (code * 31 + unit) & 0xFFFFFFFF
     # The least int32 has no magnitude in Java, and Kafka takes it as zero.
-    return min(code, 2**32 - code) % 2**31 % partition_count
+    return min(code, 2**32 - code) % 2**31
+
+
+_remembered_hash = functools.lru_cache(4096)(_hash)  # Every request to a coordinator needs it.
+_MAX_REMEMBERED_CHARACTERS = 256
 
 
 def is_storable(text: str) -> bool:
