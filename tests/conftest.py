@@ -33,7 +33,9 @@ Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
-        "--against-kafka", action="store_true", help="run tests/interop on Apache Kafka, to check the tests themselves"
+        "--against-kafka",
+        action="store_true",
+        help="run tests/interop or tests/ecosystem on Apache Kafka",
     )
 
 

@@ -10,6 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from tests.chaos.faults import Fault, Scene, faults_for
+from tests.support.bank_workload import BankTraffic
 from tests.support.cluster import ProcessCluster, session_timeout
 from tests.support.history import Anomaly
 from tests.support.record_traffic import RecordTraffic
@@ -17,7 +18,7 @@ from tests.support.trial import Traffic, Trial
 from tests.support.zookeeper import USUAL_TICK, ZooKeeperProcess
 
 # They run side by side. A new one needs only a line here.
-WORKLOADS: dict[str, Callable[[ProcessCluster], Traffic]] = {"records": RecordTraffic}
+WORKLOADS: dict[str, Callable[[ProcessCluster], Traffic]] = {"records": RecordTraffic, "bank": BankTraffic}
 
 # Rolls, checkpoints and returns to preferred leaders come often, so that faults fall among them.
 BUSY_SETTINGS = {
