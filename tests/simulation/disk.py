@@ -248,6 +248,10 @@ class MemoryDisk:
     def file_size(self, path: str) -> int:
         return self.open(path).size()
 
+    def space(self, path: str) -> tuple[int, int]:
+        total_bytes = 2**40 if self.capacity_bytes is None else self.capacity_bytes
+        return total_bytes, max(total_bytes - self.used_bytes(), 0)
+
     def list_folder(self, path: str) -> list[str]:
         return sorted(self._folder(path).current)
 

@@ -1,6 +1,6 @@
 """Turns the broker's and a topic's settings into the small records that the lower layers obey."""
 
-from ottla.broker.settings import Settings, topic_settings
+from ottla.broker.settings import Settings, settings_in_force, topic_settings
 from ottla.metadata.image import ClusterImage, Policy, TopicImage
 from ottla.protocol.compression import Compression
 from ottla.protocol.validation import BatchRules
@@ -22,6 +22,7 @@ def replication_config(settings: Settings) -> ReplicationConfig:
         fetch_response_bytes=settings.replica_fetch_response_max_bytes,
         socket_timeout_ms=settings.replica_socket_timeout_ms,
         max_fetch_sessions=settings.max_incremental_fetch_session_cache_slots,
+        reads_from_followers=settings.replica_selector_class is not None,
     )
 
 
@@ -32,6 +33,7 @@ def cleaner_config(settings: Settings) -> CleanerConfig:
 
 
 def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -> PartitionConfig:
+    broker = settings_in_force(broker, image)
     settings = topic_settings(broker, topic.overrides)
     deletes = "delete" in settings.cleanup_policy
     log = LogConfig(

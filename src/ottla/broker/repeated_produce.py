@@ -26,6 +26,7 @@ from ottla.protocol.messages.produce import (
     ProduceTopic,
 )
 from ottla.protocol.validation import TooMuchWork, validate
+from ottla.replication.leaders import redirect_producer
 from ottla.replication.partition import Partition
 
 _MAX_SHAPES = 256
@@ -40,7 +41,7 @@ Reply = bytes | ProduceResponse
 
 
 class _Shape(msgspec.Struct, frozen=True):
-    version: int
+    call: Call
     is_flexible: bool
     acks: int
     timeout_ms: int
@@ -79,7 +80,7 @@ class RepeatedProduce:
             if len(self._shapes) == _MAX_SHAPES and not next(iter(self._shapes.values())).partition.is_leader:
                 del self._shapes[next(iter(self._shapes))]
             if head not in self._shapes and len(self._shapes) < _MAX_SHAPES:
-                self._shapes[head] = _shape_of(call.version, request, partition)
+                self._shapes[head] = _shape_of(call, request, partition)
 
     def serve(self, frame: memoryview, version: int, correlation_id: int) -> Reply | Promise[Reply] | None:
         """None, having changed nothing, if the request has to go the long way."""
@@ -88,7 +89,7 @@ class RepeatedProduce:
         if shape is None or end - start < HEADER_BYTES + 8:
             return None
         partition = shape.partition
-        if shape.version != version or partition.leadership is None:
+        if shape.call.version != version or partition.leadership is None:
             del self._shapes[head]
             return None
         if not shape.is_flexible:
@@ -107,7 +108,7 @@ class RepeatedProduce:
             return None
         except Refusal as refusal:
             refuse(version, result := ProducedPartition(partition.index), refusal)
-            return _response(partition, result)
+            return self._failure(shape, result)
         appended_ms = header.max_timestamp if header.attributes & LOG_APPEND_TIME else -1
         log = partition.log
         reply = shape.pack(
@@ -116,8 +117,16 @@ class RepeatedProduce:
         if end_offset <= log.high_watermark or partition.is_acknowledged(end_offset, shape.acks):
             return reply
         answer: Promise[Reply] = Promise(self._broker.tasks.agenda)
-        partition.wait(end_offset, shape.acks, shape.timeout_ms, functools.partial(_settle, answer, partition, reply))
+        partition.wait(end_offset, shape.acks, shape.timeout_ms, functools.partial(self._settle, answer, shape, reply))
         return answer
+
+    def _settle(self, answer: Promise[Reply], shape: _Shape, reply: bytes, code: ErrorCode) -> None:
+        answer.set_result(self._failure(shape, ProducedPartition(shape.partition.index, code)) if code else reply)
+
+    def _failure(self, shape: _Shape, result: ProducedPartition) -> ProduceResponse:
+        response = _response(shape.partition, result)
+        redirect_producer(self._broker.replicas.context.image, shape.call, response)
+        return response
 
 
 def _compact_size(frame: memoryview, position: int) -> tuple[int, int]:
@@ -131,19 +140,16 @@ def _compact_size(frame: memoryview, position: int) -> tuple[int, int]:
     return -1, position
 
 
-def _settle(answer: Promise[Reply], partition: Partition, reply: bytes, code: ErrorCode) -> None:
-    answer.set_result(_response(partition, ProducedPartition(partition.index, code)) if code else reply)
-
-
 def _response(partition: Partition, result: ProducedPartition) -> ProduceResponse:
     return ProduceResponse([ProducedTopic(partition.topic, partition.key[0], [result])])
 
 
-def _shape_of(version: int, request: ProduceRequest, partition: Partition) -> _Shape:
+def _shape_of(call: Call, request: ProduceRequest, partition: Partition) -> _Shape:
     """The reply's layout is taken from the codec, by finding marks where the three numbers go."""
+    version = call.version
     marked = _response(partition, ProducedPartition(partition.index, ErrorCode.NONE, _MARK, _MARK, _MARK))
     body = b"\0" * PRODUCE.has_response_tags(version) + PRODUCE.response_layout(version).write(marked)
     before, _, after = body.rpartition(_MARK.to_bytes(8, signed=True) * 3)
     layout = struct.Struct(f">ii{len(before)}sqqq{len(after)}s")
-    facts = (version, PRODUCE.is_flexible(version), request.acks, request.timeout_ms, partition)
+    facts = (call, PRODUCE.is_flexible(version), request.acks, request.timeout_ms, partition)
     return _Shape(*facts, layout.pack, layout.size - 4, before, after)

@@ -6,9 +6,8 @@ from typing import TypeVar
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
-from ottla.broker.configs import partition_config
 from ottla.broker.internal_topics import internal_plans
-from ottla.broker.settings import Settings, settings_in_force
+from ottla.broker.settings import Settings
 from ottla.groups.coordinator import GroupCoordinator
 from ottla.metadata.brokers import Superseded, take_producer_ids
 from ottla.metadata.changes import Draft
@@ -51,10 +50,7 @@ class Services:
         self.replicas = replicas
         self.groups = groups
         self.fetch_sessions = Sessions(replicas.context)
-        self.reads_from_followers = settings.replica_selector_class is not None
-        context = replicas.context
-        context.config = msgspec.structs.replace(context.config, reads_from_followers=self.reads_from_followers)
-        replicas.configure = lambda image, topic: partition_config(settings_in_force(settings, image), image, topic)
+        self.reads_from_followers = replicas.context.config.reads_from_followers
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
         self.transactions = TransactionCoordinator(
             replicas, _transaction_config(settings), producer_ids, self._append_marker, view.refresh

@@ -53,6 +53,9 @@ class Disk(Protocol):
 
     def file_size(self, path: str) -> int: ...
 
+    def space(self, path: str) -> tuple[int, int]:
+        """The total and the usable bytes of the volume that holds a folder."""
+
     def list_folder(self, path: str) -> list[str]:
         """The names in a folder, sorted."""
 
@@ -147,6 +150,10 @@ class SystemDisk:
 
     def file_size(self, path: str) -> int:
         return os.stat(path).st_size
+
+    def space(self, path: str) -> tuple[int, int]:
+        volume = os.statvfs(path)
+        return volume.f_blocks * volume.f_frsize, volume.f_bavail * volume.f_frsize
 
     def list_folder(self, path: str) -> list[str]:
         return sorted(os.listdir(path))

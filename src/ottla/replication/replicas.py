@@ -24,7 +24,7 @@ class Replicas:
     def __init__(self, context: Context, folders: DataFolders, configure: Configure) -> None:
         self.context = context
         self._folders = folders
-        self.configure = configure
+        self._configure = configure
         self.partitions: dict[PartitionKey, Partition] = {}
         self._unopened: dict[PartitionKey, Exception] = {}  # Ours by the metadata, and why there is no log.
         self._resigned: dict[PartitionKey, None] = {}  # Without a usable log, and the cluster knows it.
@@ -81,7 +81,7 @@ class Replicas:
         configs: dict[bytes, PartitionConfig] = {}
         for topic, index in await self._record_revision(image, missing):
             if topic.topic_id not in configs:
-                configs[topic.topic_id] = self.configure(image, topic)
+                configs[topic.topic_id] = self._configure(image, topic)
             await self._open(topic, index, configs[topic.topic_id])
             await pacer.breathe()
 
@@ -101,7 +101,7 @@ class Replicas:
         for topic_id, topic in image.topics_by_id.items():
             if before.topics_by_id.get(topic_id) is topic and topic_id not in retried and not affects_all:
                 continue
-            config = self.configure(image, topic)
+            config = self._configure(image, topic)
             for index, state in enumerate(topic.partitions):
                 key = (topic_id, index)
                 if self.context.broker_id not in state.replicas:

@@ -24,13 +24,8 @@ async def handle(broker: Services, call: Call, request: DescribeLogDirsRequest) 
     response = DescribeLogDirsResponse()
     for path, topics in folders.items():
         try:
-            space = await broker.host.workers.run(_total_and_usable_bytes, path)
+            space = await broker.host.workers.run(broker.host.disk.space, path)
             response.results.append(DescribedLogDir(ErrorCode.NONE, path, list(topics.values()), *space))
         except OSError:
             response.results.append(DescribedLogDir(ErrorCode.KAFKA_STORAGE_ERROR, path))
     return response
-
-
-def _total_and_usable_bytes(path: str) -> tuple[int, int]:
-    volume = os.statvfs(path)
-    return volume.f_blocks * volume.f_frsize, volume.f_bavail * volume.f_frsize
