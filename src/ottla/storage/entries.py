@@ -26,6 +26,8 @@ class Entries:
         self.stored_bytes = stored_bytes
         self.crc = crc
         self.tail = bytearray()
+        # The block last searched, with its position: a reader that is catching up asks for it again and again.
+        self._recent: tuple[int, bytes | bytearray] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.stored_bytes or self.tail)
@@ -57,13 +59,16 @@ class Entries:
         """A few entries that include the last at or below `limit`, or else the very first, and their position."""
         if not self.stored_bytes or (self.tail and self._layout.unpack_from(self.tail)[field] <= limit):
             return self.stored_bytes, self.tail
-        width = self._layout.size
+        width, unpack = self._layout.size, self._layout.unpack_from
+        if (recent := self._recent) and unpack(recent[1])[field] <= limit < unpack(recent[1], -width)[field]:
+            return recent
         low, high = 0, self.stored_bytes // width
         while (high - low) * width > MAX_TAIL_BYTES:
             middle = (low + high) // 2
             entry = self._read(middle * width, width, (high - middle) * width)
             low, high = (middle, high) if self._layout.unpack(entry)[field] <= limit else (low, middle)
-        return low * width, self._read(low * width, (high - low) * width)
+        self._recent = low * width, self._read(low * width, (high - low) * width)
+        return self._recent
 
     def _bytes_through(self, block: bytes | bytearray, field: int, limit: int) -> int:
         unpack, width = self._layout.unpack_from, self._layout.size

@@ -186,7 +186,7 @@ class Log:
         start, end = segment.locate(offset), segment.locate(limit_offset)
         size = end - start
         if size > max_bytes:
-            first_bytes = next(segment.walk(start))[1].size_bytes
+            first_bytes = segment.batch_bytes_at(start)
             size = max(max_bytes, first_bytes) if at_least_one or first_bytes <= max_bytes else 0
         elif limit_offset <= segment.end_offset:
             segment.bookmark(limit_offset, end)

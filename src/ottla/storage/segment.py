@@ -91,6 +91,7 @@ class Segment:
         self.is_deleted = False
         # Offsets at which reads ended, with their positions: a consumer that keeps up never needs the index.
         self._bookmarks: dict[int, int] = {}
+        self._located = (-1, 0)  # The position and size of the batch last searched for.
 
     def _path_of(self, kind: str) -> str:
         return self._stem + kind + self._suffix
@@ -184,8 +185,13 @@ class Segment:
             return position
         for position, header in self.walk(self._trusted_index().position_before(offset)):
             if header.base_offset + header.last_offset_delta >= offset:
+                self._located = position, header.size_bytes
                 return position
         raise self.damaged(self.size_bytes)
+
+    def batch_bytes_at(self, position: int) -> int:
+        located_at, size_bytes = self._located
+        return size_bytes if position == located_at else next(self.walk(position))[1].size_bytes
 
     def locate_timestamp(self, timestamp: int, min_offset: int) -> tuple[int, BatchHeader] | None:
         """The first batch from `min_offset` on with a record at or after `timestamp`, and its position."""
