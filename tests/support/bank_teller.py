@@ -16,7 +16,7 @@ from tests.support.bank_audit import Books, Posting, postings_of
 
 ORDERS, LEDGER, GROUP = "bank-orders", "bank-ledger", "tellers"
 LEDGER_PARTITIONS = 6
-ORDERS_PER_TRANSACTION = 10
+ORDERS_PER_TRANSACTION = 30
 # No fault lasts this long, so a teller that is fenced or times out has been wronged.
 PATIENCE_S = 120
 _ABANDONED_FOR_MS = 1000

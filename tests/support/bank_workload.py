@@ -23,6 +23,7 @@ from tests.support.workload import EAGER_CLIENT
 ORDER_PARTITIONS = 3
 TELLERS = 2
 PAUSE_S = 0.1  # Between two rounds of one order for each partition.
+MAX_BACKLOG = 10  # In each partition, so that tellers on a busy machine can catch up.
 
 
 class BankTraffic:
@@ -92,10 +93,10 @@ class BankTraffic:
             raise self._errors[0]
 
     def _wait_until_done(self, goals: dict[int, int]) -> None:
-        def is_done() -> bool:
-            return all(any(t.done_to.get(i, 0) >= goal for t in self._tellers) for i, goal in goals.items())
+        self._wait_until(lambda: all(self._done_to(i) >= goal for i, goal in goals.items()), "the orders to be done")
 
-        self._wait_until(is_done, "the tellers to carry out the orders")
+    def _done_to(self, index: int) -> int:
+        return max(teller.done_to.get(index, 0) for teller in self._tellers)
 
     def _unstable(self) -> list[int]:
         """The partitions of the ledger in which a transaction is open, or that cannot tell."""
@@ -115,10 +116,12 @@ class BankTraffic:
             self._placed_to[message.partition()] = message.offset() + 1
 
         producer = Producer(self._settings | {"enable.idempotence": True, "on_delivery": delivered})
-        orders = itertools.count()
+        orders, sent = itertools.count(), Counter()
         while not self._is_closing.wait(PAUSE_S):
             for index in range(ORDER_PARTITIONS):
-                producer.produce(ORDERS, b"%d" % next(orders), partition=index)
+                if sent[index] < self._done_to(index) + MAX_BACKLOG:
+                    producer.produce(ORDERS, b"%d" % next(orders), partition=index)
+                    sent[index] += 1
             producer.poll(0)
         assert producer.flush(PATIENCE_S) == 0, "some orders were never acknowledged"
 
