@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from ottla.broker.handlers import fetch
+from ottla.broker.services import Call
 from ottla.protocol import apis
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCut
@@ -154,6 +156,25 @@ def test_follower_drops_records_of_a_lost_epoch(slowable, disks):
     slowable.wait_for_isr("t", [1, 2, 3])
     assert stored(slowable, 1) == stored(slowable, 2)
     assert values(slowable) == [b"first", b"kept"]
+
+
+def test_a_follower_is_counted_though_its_fetch_was_first_looked_at_before_the_leader_led(slowable, disks):
+    slowable.create_topic("idle", [1, 2, 3])
+    slowable[1].connect().produce("t", batch_of(b"cold"))
+    slowable[3].stop()
+    slowable.wait_for_isr("idle", [1, 2])
+    idle, services = slowable[1].partition("idle"), slowable[1].broker.services
+    topics = [FetchTopic("", slowable.image.topics[name].topic_id, [FetchPartition(0)]) for name in ("idle", "t")]
+    request = FetchRequest(replica_state=ReplicaState(3, 10**6), topics=topics)
+
+    async def fetch_and_then_lead():
+        leadership, idle.leadership, disks[1].is_cold = idle.leadership, None, True
+        answer = fetch.handle(services, Call(18, "", "PLAINTEXT", "", ""), request)
+        idle.leadership = leadership
+        return await answer
+
+    assert [topic.partitions[0].error_code for topic in slowable[1].on_loop(fetch_and_then_lead).responses] == [0, 0]
+    assert idle.leadership._followers[3].broker_epoch == 10**6
 
 
 def test_a_follower_is_told_the_high_watermark_again_after_it_has_truncated(cluster):

@@ -235,7 +235,8 @@ class Fetch:
         if result.diverging_epoch is None:
             if not log.start_offset <= offset <= log.end_offset:
                 raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, f"{partition} has no offset {offset}.")
-            if session.is_follower and self._is_first_look:
+            # The first look may have come before this broker led, while cold data held back its refusal.
+            if session.is_follower and (self._is_first_look or entry.leadership is not partition.leadership):
                 partition.note_follower(
                     session.replica_id, session.replica_epoch, offset, session.contact, wanted.log_start_offset
                 )
