@@ -32,8 +32,12 @@ class Peers:
         """Raises ChannelClosed if there is no answer in time."""
         if broker_id not in self._idle:
             self._idle[broker_id], self._places[broker_id] = [], asyncio.Semaphore(_CHANNELS_PER_PEER)
-        idle = self._idle[broker_id]
+        idle, clock = self._idle[broker_id], self._context.clock
+        asked_ms = clock.monotonic_ms()
         async with self._places[broker_id]:
+            # Behind a silent broker each call would wait out its own timeout, long after the leader has changed.
+            if clock.monotonic_ms() - asked_ms > _CONNECT_TIMEOUT_MS / 2:
+                raise ChannelClosed(f"broker {broker_id} has too many calls unanswered")
             while idle and idle[-1].is_closed:
                 idle.pop()
             channel = idle.pop() if idle else await connect_to_peer(self._context, broker_id)
