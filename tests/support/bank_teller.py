@@ -1,5 +1,6 @@
 """Consumes orders and posts them to the ledger, with the offsets in the transaction. Now and then it misbehaves."""
 
+import gc
 import json
 import threading
 import time
@@ -136,6 +137,7 @@ class Teller:
     def _new_producer(self, transactional_id: str, timeout_ms: int = PATIENCE_S * 1000) -> Producer:
         settings = {"transactional.id": transactional_id, "transaction.timeout.ms": timeout_ms, "linger.ms": 1}
         settings["socket.timeout.ms"] = min(self._settings["socket.timeout.ms"], timeout_ms)
+        gc.collect()  # Exceptions hold replaced producers in cycles, and their threads would starve a long run.
         producer = Producer(self._settings | settings)
         _patiently(producer.init_transactions)
         with suppress(KafkaException):
