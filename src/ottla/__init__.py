@@ -1,6 +1,65 @@
-"""Ottla: Apache Kafka's job, done in Python."""
+"""Ottla: Apache Kafka's job, done in Python.
 
-from ottla.errors import OttlaError
+Each name is imported when it is first used, so that a client loads no broker and a broker no client.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["OttlaError", "__version__"]
+
+_HOMES = {
+    "AsyncAdmin": "client.admin.asynchronous",
+    "AsyncConsumer": "client.consumer.asynchronous",
+    "BrokerError": "client.errors",
+    "ClientError": "client.errors",
+    "CorruptRecords": "client.errors",
+    "Disconnected": "client.errors",
+    "InvalidUse": "client.errors",
+    "LogTruncated": "client.errors",
+    "NotDelivered": "client.errors",
+    "OffsetOutOfRange": "client.errors",
+    "OutcomeUnknown": "client.errors",
+    "TimedOut": "client.errors",
+    "Unreachable": "client.errors",
+    "UnsupportedBroker": "client.errors",
+    "AsyncProducer": "client.producer.asynchronous",
+    "ConsumerRecord": "client.records",
+    "Position": "client.records",
+    "RecordMetadata": "client.records",
+    "TopicPartition": "client.records",
+    "OttlaError": "errors",
+}
+
+if TYPE_CHECKING:  # A test holds this list to the one above.
+    from ottla.client.admin.asynchronous import AsyncAdmin as AsyncAdmin
+    from ottla.client.consumer.asynchronous import AsyncConsumer as AsyncConsumer
+    from ottla.client.errors import BrokerError as BrokerError
+    from ottla.client.errors import ClientError as ClientError
+    from ottla.client.errors import CorruptRecords as CorruptRecords
+    from ottla.client.errors import Disconnected as Disconnected
+    from ottla.client.errors import InvalidUse as InvalidUse
+    from ottla.client.errors import LogTruncated as LogTruncated
+    from ottla.client.errors import NotDelivered as NotDelivered
+    from ottla.client.errors import OffsetOutOfRange as OffsetOutOfRange
+    from ottla.client.errors import OutcomeUnknown as OutcomeUnknown
+    from ottla.client.errors import TimedOut as TimedOut
+    from ottla.client.errors import Unreachable as Unreachable
+    from ottla.client.errors import UnsupportedBroker as UnsupportedBroker
+    from ottla.client.producer.asynchronous import AsyncProducer as AsyncProducer
+    from ottla.client.records import ConsumerRecord as ConsumerRecord
+    from ottla.client.records import Position as Position
+    from ottla.client.records import RecordMetadata as RecordMetadata
+    from ottla.client.records import TopicPartition as TopicPartition
+    from ottla.errors import OttlaError as OttlaError
+else:
+    __all__ = [*sorted(_HOMES), "__version__"]
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ottla' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"ottla.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

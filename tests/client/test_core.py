@@ -6,14 +6,11 @@ import socket
 
 import pytest
 
-from ottla.client.admin import AsyncAdmin
-from ottla.client.config import ClientConfig, ConsumerConfig, ProducerConfig
-from ottla.client.consumer import AsyncConsumer
+from ottla.client.admin.asynchronous import AsyncAdmin
+from ottla.client.consumer.asynchronous import AsyncConsumer
 from ottla.client.errors import BrokerError, InvalidUse, NotDelivered, OffsetOutOfRange, OutcomeUnknown, TimedOut
-from ottla.client.producer import AsyncProducer
+from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.records import Position, TopicPartition
-from ottla.host import system_host
-from ottla.protocol.compression import Compression
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.list_offsets import EARLIEST
 from tests.support.brokers import ThreadBroker
@@ -29,18 +26,18 @@ class Clients:
     def __init__(self, broker, disk):
         self.broker, self.disk = broker, disk
 
-    def _make(self, client, config, options):
+    def _make(self, client, options):
         defaults = {"bootstrap_servers": f"127.0.0.1:{self.broker.port}", "retry_backoff_ms": 10}
-        return client(system_host(), config(**defaults | options))
+        return client(**defaults | options)
 
     def admin(self, **options):
-        return self._make(AsyncAdmin, ClientConfig, options)
+        return self._make(AsyncAdmin, options)
 
     def producer(self, **options):
-        return self._make(AsyncProducer, ProducerConfig, options)
+        return self._make(AsyncProducer, options)
 
     def consumer(self, **options):
-        return self._make(AsyncConsumer, ConsumerConfig, {"auto_offset_reset": "earliest"} | options)
+        return self._make(AsyncConsumer, {"auto_offset_reset": "earliest"} | options)
 
     async def write(self, *values):
         async with self.producer() as producer:
@@ -78,7 +75,7 @@ async def read(consumer, count):
     return records
 
 
-@pytest.mark.parametrize("compression", Compression)
+@pytest.mark.parametrize("compression", ["none", "gzip", "snappy", "lz4", "zstd"])
 @with_a_topic
 async def test_records_come_back_whole_and_in_order_through_a_small_buffer(clients, compression):
     async with clients.producer(compression_type=compression, batch_size=200, buffer_memory=1000) as producer:

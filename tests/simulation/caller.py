@@ -1,6 +1,6 @@
 """A client at the level of single requests, for actors that choose their versions and misbehave on purpose."""
 
-from ottla.client.admin import AsyncAdmin
+from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.cluster import Cluster
 from ottla.client.config import ClientConfig
 from ottla.client.connection import Address
@@ -12,8 +12,8 @@ from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
 
 
 async def create_topic(world, name, partitions, configs=None):
-    patient = ClientConfig(**world.client_options("admin") | {"request_timeout_ms": 8000})  # It cannot ask twice.
-    async with AsyncAdmin(world.client_host("admin"), patient) as admin:
+    patient = world.client_options("admin") | {"request_timeout_ms": 8000}  # It cannot ask twice.
+    async with AsyncAdmin(_host=world.client_host("admin"), **patient) as admin:
         await admin.create_topic(name, partitions, configs=configs)
 
 

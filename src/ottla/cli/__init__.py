@@ -1,10 +1,30 @@
-"""The `ottla` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `ottla` command."""
+
+import importlib
+import os
 
 import click
 
-from ottla.cli.cluster import cluster
-from ottla.cli.metadata import metadata
-from ottla.cli.serve import serve
+from ottla.cli import commands
+
+
+class _Commands(click.Group):
+    """Finds the subcommands in `ottla.cli.commands`, and imports only the one that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if (name := _modules().get(cmd_name)) is None:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+        return command
+
+
+def _modules() -> dict[str, str]:
+    """By the name of each one's command."""
+    files = map(os.path.splitext, os.listdir(commands.__path__[0]))
+    return {name.rstrip("_"): name for name, ending in files if ending == ".py" and not name.startswith("_")}
 
 
 def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -15,7 +35,7 @@ def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> N
         context.exit()
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option(
     "--version",
     is_flag=True,
@@ -26,8 +46,3 @@ def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> N
 )
 def main() -> None:
     """Ottla: a broker for Apache Kafka clients."""
-
-
-main.add_command(metadata)
-main.add_command(serve)
-main.add_command(cluster)

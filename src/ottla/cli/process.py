@@ -7,7 +7,7 @@ import logging
 import os.path
 import resource
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ottla.broker.broker import run_broker
@@ -15,6 +15,7 @@ from ottla.broker.settings import Settings, load_settings
 from ottla.cli.cluster.member import refuse_cluster_folder, when_parent_ends
 from ottla.cli.version import version_line
 from ottla.host import system_host
+from ottla.host.loop import fastest_loop
 
 logger = logging.getLogger("ottla")
 
@@ -28,7 +29,7 @@ def serve_until_stopped(
         logger.warning("%s", warning)
     refuse_cluster_folder(settings)
     _raise_open_file_limit()
-    with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
+    with asyncio.Runner(loop_factory=fastest_loop) as runner:
         runner.run(_serve(settings, supervised))
 
 
@@ -49,14 +50,6 @@ async def _serve(settings: Settings, supervised: bool) -> None:
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             logger.info("stopping")
     logger.info("stopped cleanly")
-
-
-def _fastest_loop() -> Callable[[], asyncio.AbstractEventLoop]:
-    try:
-        import uvloop
-    except ImportError:
-        return asyncio.new_event_loop
-    return uvloop.new_event_loop
 
 
 def _raise_open_file_limit() -> None:

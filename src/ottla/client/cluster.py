@@ -23,10 +23,12 @@ class Lane(enum.IntEnum):
 
     CONTROL = 0
     RECORDS = 1
+    MEMBERSHIP = 2
 
 
 class Cluster:
-    def __init__(self, host: Host, config: ClientConfig) -> None:
+    def __init__(self, host: Host, config: ClientConfig, *, creates_topics: bool = False) -> None:
+        """With `creates_topics`, a broker that is set to do so creates a missing topic when this client uses it."""
         self.host = host
         self.config = config
         self.metadata = MetadataCache()
@@ -35,6 +37,8 @@ class Cluster:
         self._connecting: dict[tuple[Address, Lane], asyncio.Lock] = {}
         self._failed_at_ms: dict[Address, float] = {}
         self._topics: dict[str, None] = {}
+        self._uses_every_topic = False
+        self._creates_topics = creates_topics
         self._refreshing = asyncio.Lock()
         self._refresh_due_ms = -math.inf
         self._doubts = 0
@@ -75,9 +79,16 @@ class Cluster:
             "Check that the broker runs, and its advertised.listeners."
         )
 
-    async def call(self, address: Address, api: Api[Request, Response], request: Request) -> Response:
+    async def call(
+        self,
+        address: Address,
+        api: Api[Request, Response],
+        request: Request,
+        lane: Lane = Lane.CONTROL,
+        wait_ms: int = 0,
+    ) -> Response:
         try:
-            return await (await self.connect(address)).call(api, request)
+            return await (await self.connect(address, lane)).call(api, request, wait_ms)
         except Disconnected:
             self._failed_at_ms[address] = self.host.clock.monotonic_ms()
             raise
@@ -98,6 +109,15 @@ class Cluster:
             self._topics[name] = None
             self.doubt_metadata()
 
+    def drop_topic(self, name: str) -> None:
+        self._topics.pop(name, None)
+        self.metadata.forget(name)
+
+    def use_every_topic(self, is_wanted: bool) -> None:
+        """As a subscription by pattern must."""
+        self._uses_every_topic = is_wanted
+        self.doubt_metadata()
+
     def doubt_metadata(self) -> None:
         self._refresh_due_ms = -math.inf
         self._doubts += 1
@@ -112,10 +132,11 @@ class Cluster:
             if not self.needs_refresh:
                 return
             doubts = self._doubts
-            request = MetadataRequest([WantedTopic(name=name) for name in self._topics], False)
+            topics = None if self._uses_every_topic else [WantedTopic(name=name) for name in self._topics]
+            request = MetadataRequest(topics, self._creates_topics)
             response = await self.call(self.any_broker(), apis.METADATA, request)
             check(response.error_code, "reading the metadata")
-            self.metadata.update(response)
+            self.metadata.update(response, self._topics)
             if doubts == self._doubts:
                 self._refresh_due_ms = self.host.clock.monotonic_ms() + self.config.metadata_max_age_ms
             self._forget_departed()
@@ -131,9 +152,10 @@ class Cluster:
                 if connection:
                     self._connections.pop(key).channel.close()
 
-    async def retry(self, goal: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Runs `attempt`, on fresh metadata after each failure, for at most default_api_timeout_ms."""
-        clock, timeout_ms = self.host.clock, self.config.default_api_timeout_ms
+    async def retry(self, goal: str, attempt: Callable[[], Awaitable[T]], timeout_ms: float | None = None) -> T:
+        """Runs `attempt`, on fresh metadata after each failure, by default for default_api_timeout_ms."""
+        clock = self.host.clock
+        timeout_ms = self.config.default_api_timeout_ms if timeout_ms is None else timeout_ms
         failures, cause = 0, "no broker answered. Check that they are running."
         try:
             async with clock.timeout(timeout_ms):
@@ -149,4 +171,4 @@ class Cluster:
                     self.doubt_metadata()
                     await clock.sleep(self.config.backoff_ms(failures))
         except TimeoutError:
-            raise TimedOut(f"could not {goal} within {timeout_ms} ms: {cause}") from None
+            raise TimedOut(f"could not {goal} within {timeout_ms:.0f} ms: {cause}") from None

@@ -4,21 +4,25 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from ottla.client.cluster import Cluster
-from ottla.client.connection import Address
-from ottla.client.errors import ClientError, OutcomeUnknown, TimedOut, check
+from ottla.client.coordinator import Coordinator
+from ottla.client.errors import OutcomeUnknown, TimedOut, check
 from ottla.client.records import Position, TopicPartition, by_topic
 from ottla.protocol import apis
-from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
-from ottla.protocol.messages.offset_commit import OffsetCommitRequest, PartitionCommit, TopicCommit
-from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, WantedGroup, WantedOffsets
+from ottla.protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitResponse,
+    PartitionCommit,
+    TopicCommit,
+)
+from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchResponse, WantedGroup, WantedOffsets
 
 
 class GroupOffsets:
     def __init__(self, cluster: Cluster, group_id: str) -> None:
         self._cluster = cluster
         self._group_id = group_id
-        self._subject = f"group {group_id!r}"
-        self._coordinator: Address | None = None  # Kept only by a call that succeeds.
+        self._coordinator = Coordinator(cluster, "group", group_id)
+        self._subject = self._coordinator.subject
         self._committing = asyncio.Lock()  # Or the retry of one commit could undo the next.
 
     async def commit(self, positions: Mapping[TopicPartition, Position]) -> None:
@@ -27,14 +31,16 @@ class GroupOffsets:
         request = OffsetCommitRequest(self._group_id, topics=topics)
         was_sent = False
 
-        async def attempt() -> None:
-            nonlocal was_sent
-            coordinator = await self._take_coordinator()
-            was_sent = True
-            for topic in (await self._cluster.call(coordinator, apis.OFFSET_COMMIT, request)).topics:
+        def read(response: OffsetCommitResponse) -> None:
+            for topic in response.topics:
                 for result in topic.partitions:
                     check(result.error_code, f"{self._subject}, {topic.name}-{result.partition_index}")
-            self._coordinator = coordinator
+
+        async def attempt() -> None:
+            nonlocal was_sent
+            await self._coordinator.address()
+            was_sent = True
+            await self._coordinator.call(apis.OFFSET_COMMIT, request, read)
 
         async with self._committing:
             try:
@@ -50,9 +56,9 @@ class GroupOffsets:
         topics = [WantedOffsets(name, partition_indexes=numbers) for name, numbers in entries]
         request = OffsetFetchRequest(groups=[WantedGroup(self._group_id, topics=topics)], require_stable=True)
 
-        async def attempt() -> dict[TopicPartition, Position]:
-            coordinator, positions = await self._take_coordinator(), {}
-            for group in (await self._cluster.call(coordinator, apis.OFFSET_FETCH, request)).groups:
+        def read(response: OffsetFetchResponse) -> dict[TopicPartition, Position]:
+            positions = {}
+            for group in response.groups:
                 check(group.error_code, self._subject)
                 for topic in group.topics:
                     for entry in topic.partitions:
@@ -60,17 +66,8 @@ class GroupOffsets:
                         check(entry.error_code, f"{self._subject}, {place}")
                         if entry.committed_offset >= 0:
                             positions[place] = Position(entry.committed_offset, entry.committed_leader_epoch)
-            self._coordinator = coordinator
             return positions
 
-        return await self._cluster.retry(f"read the offsets of {self._subject}", attempt)
-
-    async def _take_coordinator(self) -> Address:
-        known, self._coordinator = self._coordinator, None
-        if known is not None:
-            return known
-        broker, request = self._cluster.any_broker(), FindCoordinatorRequest(coordinator_keys=[self._group_id])
-        for found in (await self._cluster.call(broker, apis.FIND_COORDINATOR, request)).coordinators:
-            check(found.error_code, self._subject, found.error_message)
-            return Address(found.host, found.port)
-        raise ClientError(f"{broker} named no coordinator for {self._subject}. See that broker's log.")
+        return await self._cluster.retry(
+            f"read the offsets of {self._subject}", lambda: self._coordinator.call(apis.OFFSET_FETCH, request, read)
+        )

@@ -1,5 +1,6 @@
 """What a client remembers of the cluster. Brokers hear news at different times, so it never steps back an epoch."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from ottla.client.connection import Address
@@ -26,12 +27,17 @@ class MetadataCache:
         self.controller_id = -1
         self._topics: dict[str, _Topic] = {}
         self._errors: dict[str, int] = {}
+        self.listed: dict[str, bool] = {}  # The topics of the last answer, and whether each is internal.
 
-    def update(self, response: MetadataResponse) -> None:
+    def update(self, response: MetadataResponse, in_use: Container[str]) -> None:
         """Takes an answer about every topic that the client uses."""
         self.brokers = {broker.node_id: Address(broker.host, broker.port) for broker in response.brokers}
         self.controller_id = response.controller_id
         self._errors = {topic.name or "": topic.error_code for topic in response.topics if topic.error_code}
+        self.listed = {
+            topic.name: topic.is_internal for topic in response.topics if topic.name and not topic.error_code
+        }
+        self._topics = {name: known for name, known in self._topics.items() if name in self.listed or name in in_use}
         for topic in response.topics:
             if topic.error_code or topic.name is None:
                 continue
@@ -41,6 +47,15 @@ class MetadataCache:
             for entry in topic.partitions:
                 if entry.leader_epoch >= known.leaders.get(entry.partition_index, (-1, -1))[0]:
                     known.leaders[entry.partition_index] = (entry.leader_epoch, entry.leader_id)
+
+    def forget(self, topic: str) -> None:
+        self._topics.pop(topic, None)
+
+    def partition_count(self, topic: str) -> int:
+        """Raises a BrokerError that says why, if the topic is not known."""
+        if topic not in self.listed or topic not in self._topics:
+            raise BrokerError(self._errors.get(topic, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION), f"topic {topic!r}")
+        return len(self._topics[topic].leaders)
 
     def leader(self, partition: TopicPartition) -> Leader:
         """Raises a BrokerError that says why, if none is known."""

@@ -2,7 +2,7 @@
 
 import functools
 
-from ottla.client import batches
+from ottla.client.producer import batches
 from ottla.protocol.errors import ErrorCode
 from ottla.replication.journal import Journal
 from ottla.replication.leadership import Leadership

@@ -1,7 +1,6 @@
 """An operator who moves leaders and replicas at the worst of times."""
 
-from ottla.client.admin import AsyncAdmin
-from ottla.client.config import ClientConfig
+from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.errors import BrokerError, OutcomeUnknown, TimedOut
 from ottla.client.records import TopicPartition
 from tests.simulation.parts import fault
@@ -33,7 +32,7 @@ async def elect(world, random):
 async def _ask(world, what, request):
     world.note(what, by="fault")
     options = world.client_options("operator") | {"default_api_timeout_ms": 1500}
-    async with AsyncAdmin(world.client_host("operator"), ClientConfig(**options)) as admin:
+    async with AsyncAdmin(_host=world.client_host("operator"), **options) as admin:
         try:
             await request(admin)
         except (BrokerError, OutcomeUnknown, TimedOut) as error:

@@ -4,12 +4,10 @@ import asyncio
 import functools
 from collections import defaultdict
 
-from ottla.client.config import ConsumerConfig, ProducerConfig
-from ottla.client.consumer import AsyncConsumer
+from ottla.client.consumer.asynchronous import AsyncConsumer
 from ottla.client.errors import LogTruncated, NotDelivered, OutcomeUnknown, TimedOut
-from ottla.client.producer import AsyncProducer
+from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.records import TopicPartition
-from ottla.protocol.compression import Compression
 from tests.simulation.caller import create_topic
 from tests.simulation.parts import Workload
 
@@ -33,22 +31,22 @@ class Records(Workload):
 
     def _producer(self, name):
         choose = self.random.choice
-        config = ProducerConfig(
+        return AsyncProducer(
+            _host=self.world.client_host(name),
             **self.world.client_options(name),
             batch_size=choose((1, 200)),
             linger_ms=choose((0, 5)),
             delivery_timeout_ms=choose((1500, 60_000)),
-            compression_type=choose((Compression.NONE, Compression.NONE, Compression.SNAPPY)),
+            compression_type=choose(("none", "none", "snappy")),
         )
-        return AsyncProducer(self.world.client_host(name), config)
 
     def _consumer(self, name):
-        config = ConsumerConfig(
+        return AsyncConsumer(
+            _host=self.world.client_host(name),
             **self.world.client_options(name),
             auto_offset_reset="earliest",
             max_partition_fetch_bytes=self.random.choice((200, 1 << 20)),
         )
-        return AsyncConsumer(self.world.client_host(name), config)
 
     async def run(self):
         self.consumer = self._consumer("consumer")

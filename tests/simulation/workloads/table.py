@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 
-from ottla.client.config import ProducerConfig
 from ottla.client.errors import NotDelivered, OutcomeUnknown
-from ottla.client.producer import AsyncProducer
-from ottla.protocol.compression import Compression
+from ottla.client.producer.asynchronous import AsyncProducer
 from tests.simulation.keyed import KeyedTopic
 from tests.simulation.parts import Workload
 
@@ -17,9 +15,9 @@ class Table(Workload):
     async def prepare(self):
         world, choose = self.world, self.random.choice
         self.topic = KeyedTopic(world, self.random, "table", choose(("compact", "compact", "compact,delete")))
-        codec = choose((Compression.NONE, Compression.SNAPPY))
-        config = ProducerConfig(**world.client_options("writer"), batch_size=choose((1, 200)), compression_type=codec)
-        self.producer, self.outcomes = AsyncProducer(world.client_host("writer"), config), {}
+        codec = choose(("none", "snappy"))
+        options = dict(world.client_options("writer"), batch_size=choose((1, 200)), compression_type=codec)
+        self.producer, self.outcomes = AsyncProducer(_host=world.client_host("writer"), **options), {}
         await self.topic.create()
 
     async def run(self):

@@ -2,10 +2,9 @@
 
 import contextlib
 
-from ottla.client.admin import AsyncAdmin
-from ottla.client.config import ClientConfig, ProducerConfig
+from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.errors import BrokerError, ClientError, OutcomeUnknown, TimedOut
-from ottla.client.producer import AsyncProducer
+from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.protocol.errors import ErrorCode
 from tests.simulation.parts import Workload
 
@@ -18,8 +17,8 @@ class Topics(Workload):
 
     async def prepare(self):
         host, options = self.world.client_host("tenant"), self.world.client_options("tenant")
-        self.admin = AsyncAdmin(host, ClientConfig(**options))
-        self.producer = AsyncProducer(host, ProducerConfig(**options, delivery_timeout_ms=1000))
+        self.admin = AsyncAdmin(_host=host, **options)
+        self.producer = AsyncProducer(_host=host, **options, delivery_timeout_ms=1000)
         self.exists = False
         self.is_in_doubt = False  # A request that was given up may take effect at any later time.
 

@@ -11,12 +11,12 @@ from ottla.broker.settings.describe import (
     describe_topic,
 )
 from ottla.broker.settings.dynamic import broker_list, check_broker_overrides, settings_in_force
-from ottla.broker.settings.entry import SettingsError
 from ottla.broker.settings.group import check_group_overrides
 from ottla.broker.settings.listeners import Listener
 from ottla.broker.settings.load import load_settings, parse_settings
 from ottla.broker.settings.overrides import check_topic_overrides, topic_list, topic_settings
 from ottla.broker.settings.topic import TopicSettings
+from ottla.textfiles.entry import SettingsError
 
 __all__ = [
     "Description",

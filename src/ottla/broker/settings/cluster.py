@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from ottla.broker.settings.broker import Settings
-from ottla.broker.settings.entry import Entry
 from ottla.broker.settings.listeners import Listener
+from ottla.textfiles.entry import Entry
 
 
 def check_cluster_settings(settings: Settings, entries: Mapping[str, Entry]) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from ottla.broker.settings.broker import Settings
-from ottla.broker.settings.entry import Entry, SettingsError, shown
 from ottla.broker.settings.facts import Kind
 from ottla.broker.settings.overrides import check_value
 from ottla.broker.settings.screening import nearest_key
 from ottla.broker.settings.table import broker_defaults_for, broker_rows, dynamic_rows, topic_rows
 from ottla.broker.settings.values import format_value, parse_value
 from ottla.metadata.image import ClusterImage
+from ottla.textfiles.entry import Entry, SettingsError, shown
 
 
 def settings_in_force(settings: Settings, image: ClusterImage) -> Settings:

@@ -6,10 +6,10 @@ from typing import Final
 import msgspec
 
 from ottla.broker.settings.broker import Settings
-from ottla.broker.settings.entry import Entry, SettingsError, shown
 from ottla.broker.settings.table import Row, broker_rows
 from ottla.broker.settings.values import parse_value
 from ottla.groups.config import HEARTBEAT_INTERVAL_KEY, SESSION_TIMEOUT_KEY
+from ottla.textfiles.entry import Entry, SettingsError, shown
 
 GROUP_KEYS: Final = (SESSION_TIMEOUT_KEY, HEARTBEAT_INTERVAL_KEY)
 

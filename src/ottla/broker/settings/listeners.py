@@ -6,8 +6,8 @@ from typing import Final
 
 import msgspec
 
-from ottla.broker.settings.entry import Entry, shown
 from ottla.broker.settings.values import check_plain
+from ottla.textfiles.entry import Entry, shown
 
 # Read here and kept nowhere: once the listeners are known, these have nothing more to say.
 QUALIFYING_KEYS: Final = ("controller.listener.names", "listener.security.protocol.map")

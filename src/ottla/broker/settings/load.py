@@ -8,13 +8,13 @@ from typing import Any
 
 from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.cluster import check_cluster_settings
-from ottla.broker.settings.entry import Entry, SettingsError, shown
 from ottla.broker.settings.facts import Kind
 from ottla.broker.settings.listeners import read_listeners
-from ottla.broker.settings.properties import read_properties
 from ottla.broker.settings.screening import screen
 from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows
 from ottla.broker.settings.values import check_plain, parse_value
+from ottla.textfiles.entry import Entry, SettingsError, shown
+from ottla.textfiles.properties import read_properties
 
 _READ_APART = ("broker.id", "log.dirs", "listeners", "advertised.listeners", "inter.broker.listener.name")
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ottla.broker.settings.broker import Settings
-from ottla.broker.settings.entry import Entry, SettingsError, shown
 from ottla.broker.settings.facts import LONG_MAX, Kind, Support
 from ottla.broker.settings.screening import nearest_key
 from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, topic_rows
 from ottla.broker.settings.topic import TopicSettings
 from ottla.broker.settings.values import Value, format_value, parse_value
+from ottla.textfiles.entry import Entry, SettingsError, shown
 
 
 def topic_settings(settings: Settings, overrides: Mapping[str, str]) -> TopicSettings:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Final
 
-from ottla.broker.settings.entry import Entry, shown
 from ottla.broker.settings.foreign import IGNORED, LISTENER_LIMIT, PROTECTIONS, Ignored, Protection
 from ottla.broker.settings.listeners import QUALIFYING_KEYS
 from ottla.broker.settings.table import broker_defaults_for, broker_rows, topic_rows
+from ottla.textfiles.entry import Entry, shown
 
 _QUORUM_KEYS: Final = ("controller.quorum.voters", "controller.quorum.bootstrap.servers")
 _CLUSTER_KEYS: Final = ("process.roles", *_QUORUM_KEYS)

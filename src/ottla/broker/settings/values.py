@@ -2,8 +2,8 @@
 
 import re
 
-from ottla.broker.settings.entry import Entry, SettingsError
 from ottla.broker.settings.facts import Facts, Kind
+from ottla.textfiles.entry import Entry, SettingsError
 
 Value = bool | int | float | str | tuple[str, ...]
 

@@ -1,13 +1,14 @@
 """The admin client: topics, their settings, their leaders and their replicas."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from typing import Self, Unpack
 
 from ottla.client.cluster import Cluster
-from ottla.client.config import ClientConfig
+from ottla.client.config import ClientConfig, ClientOptions
 from ottla.client.connection import Address
 from ottla.client.errors import BrokerError, Disconnected, OutcomeUnknown, TimedOut, check
 from ottla.client.offsets import list_offsets
+from ottla.client.options import Servers, resolve, running_host
 from ottla.client.records import TopicPartition
 from ottla.host import Host
 from ottla.protocol import apis
@@ -27,7 +28,11 @@ _Verdict = tuple[int, str | None]  # An error code and its message.
 class AsyncAdmin:
     """A change whose answer is lost raises OutcomeUnknown: a repeat would be refused, or undo another's change."""
 
-    def __init__(self, host: Host, config: ClientConfig) -> None:
+    def __init__(
+        self, bootstrap_servers: Servers = None, *, _host: Host | None = None, **options: Unpack[ClientOptions]
+    ) -> None:
+        config = resolve(ClientConfig, bootstrap_servers, options)
+        host = running_host(self, _host)
         self._cluster = Cluster(host, config)
         self._broker_timeout_ms = config.request_timeout_ms * 3 // 4
 

@@ -2,20 +2,25 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Self, Unpack
 
 from ottla.client.cluster import Cluster
-from ottla.client.config import ConsumerConfig
-from ottla.client.cursor import Cursor
+from ottla.client.consumer.config import ConsumerConfig, ConsumerOptions
+from ottla.client.consumer.cursor import Cursor
+from ottla.client.consumer.fetcher import Fetcher
 from ottla.client.errors import ClientError, InvalidUse, TimedOut
-from ottla.client.fetcher import Fetcher
 from ottla.client.group_offsets import GroupOffsets
+from ottla.client.options import Servers, resolve, running_host
 from ottla.client.records import ConsumerRecord, Position, TopicPartition
 from ottla.host import Host
 
 
 class AsyncConsumer:
-    def __init__(self, host: Host, config: ConsumerConfig) -> None:
+    def __init__(
+        self, bootstrap_servers: Servers = None, *, _host: Host | None = None, **options: Unpack[ConsumerOptions]
+    ) -> None:
+        config = resolve(ConsumerConfig, bootstrap_servers, options)
+        host = running_host(self, _host)
         self._clock = host.clock
         self._config = config
         self._cluster = Cluster(host, config)

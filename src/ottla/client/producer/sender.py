@@ -4,12 +4,12 @@ import asyncio
 import functools
 import math
 
-from ottla.client.batches import MAX_IN_FLIGHT, Batch, BatchQueue
 from ottla.client.cluster import Cluster, Lane
-from ottla.client.config import ProducerConfig
 from ottla.client.connection import Address, Connection
 from ottla.client.errands import Errands
 from ottla.client.errors import BrokerError, ClientError, Disconnected, check
+from ottla.client.producer.batches import MAX_IN_FLIGHT, Batch, BatchQueue
+from ottla.client.producer.config import ProducerConfig
 from ottla.client.records import TopicPartition, by_topic
 from ottla.net.channel import ChannelClosed
 from ottla.protocol import apis

@@ -11,8 +11,8 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from ottla.client.config import ProducerConfig
 from ottla.client.errors import BrokerError, ClientError, NotDelivered, OutcomeUnknown
+from ottla.client.producer.config import ProducerConfig
 from ottla.client.records import RecordMetadata, TopicPartition
 from ottla.protocol.batch import NO_PRODUCER_ID, Record, build_batch
 from ottla.protocol.errors import ErrorCode
@@ -123,7 +123,7 @@ class BatchQueue:
             batch.data = bytes(
                 build_batch(
                     batch.records,
-                    self._config.compression_type,
+                    self._config.compression,
                     producer_id=self.producer_id,
                     producer_epoch=self._epoch,
                     base_sequence=self._next_sequence,

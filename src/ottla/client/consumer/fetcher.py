@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ottla.client.cluster import Cluster, Lane
-from ottla.client.config import ConsumerConfig
 from ottla.client.connection import Address, Connection
-from ottla.client.cursor import Cursor
+from ottla.client.consumer.config import ConsumerConfig
+from ottla.client.consumer.cursor import Cursor
+from ottla.client.consumer.fetch_session import FetchSession
 from ottla.client.errands import Errands
 from ottla.client.errors import BrokerError, check
-from ottla.client.fetch_session import FetchSession
 from ottla.client.metadata import Leader
 from ottla.client.offsets import find_epoch_ends, list_offsets
 from ottla.client.records import Position, TopicPartition

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, Unpack
 
-from ottla.client.batches import Batch, BatchQueue
 from ottla.client.cluster import Cluster
-from ottla.client.config import ProducerConfig
 from ottla.client.errors import NotDelivered
+from ottla.client.options import Servers, resolve, running_host
+from ottla.client.producer.batches import Batch, BatchQueue
+from ottla.client.producer.config import ProducerConfig, ProducerOptions
+from ottla.client.producer.sender import Sender
 from ottla.client.records import RecordMetadata, TopicPartition
-from ottla.client.sender import Sender
 from ottla.host import Host
 from ottla.host.tasks import Tasks
 from ottla.protocol.batch import Record
@@ -20,7 +21,11 @@ _HEADER_OVERHEAD_BYTES = 10
 
 
 class AsyncProducer:
-    def __init__(self, host: Host, config: ProducerConfig) -> None:
+    def __init__(
+        self, bootstrap_servers: Servers = None, *, _host: Host | None = None, **options: Unpack[ProducerOptions]
+    ) -> None:
+        config = resolve(ProducerConfig, bootstrap_servers, options)
+        host = running_host(self, _host)
         self._clock = host.clock
         self._config = config
         self._cluster = Cluster(host, config)

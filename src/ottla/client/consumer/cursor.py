@@ -1,6 +1,6 @@
 """A consumer's place in one partition, and what each answer from its leader does to that. No I/O."""
 
-from ottla.client.config import ConsumerConfig
+from ottla.client.consumer.config import ConsumerConfig
 from ottla.client.errors import BrokerError, ClientError, CorruptRecords, LogTruncated, OffsetOutOfRange
 from ottla.client.records import ConsumerRecord, Position, TopicPartition
 from ottla.errors import OttlaError

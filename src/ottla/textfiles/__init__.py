@@ -1,0 +1,1 @@
+"""Reads the files that people save, in whatever way their editors saved them."""
