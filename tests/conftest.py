@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("tests.support", "tests.metadata.stores.contract"
 
 from tests.support.effort import WHOLE  # noqa: E402
 from tests.support.processes import BrokerProcess  # noqa: E402
+from tests.support.shared_kafka import some_kafka  # noqa: E402
 from tests.support.zookeeper import ZooKeeperProcess  # noqa: E402
 
 # Seeded, so that a failure replays; with no deadline, so that a busy machine fails nothing.
@@ -90,6 +91,13 @@ def runner() -> Iterator[asyncio.Runner]:
     """One loop for a test and for the fixtures that must open or close something on it."""
     with asyncio.Runner() as runner:
         yield runner
+
+
+@pytest.fixture(scope="session")
+def kafka_address(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    """One Apache Kafka for the test process."""
+    with some_kafka(tmp_path_factory.mktemp("kafka")) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

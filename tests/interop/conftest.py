@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from ottla.protocol.apis import FIND_COORDINATOR
-from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
 from tests.support.clients.admin import connect
 from tests.support.clients.aio import AiokafkaClient
 from tests.support.clients.confluent import ConfluentClient
@@ -16,13 +14,9 @@ from tests.support.clients.interface import Client
 from tests.support.clients.java import JavaClient
 from tests.support.clients.kafka_python import KafkaPythonClient
 from tests.support.clients.kcat import KcatClient
-from tests.support.cluster import ask
-from tests.support.java import require_java
-from tests.support.kafka import KafkaProcess
 from tests.support.processes import BrokerProcess, ServerProcess
-from tests.support.waiting import wait_until
+from tests.support.shared_kafka import SETTINGS, running_kafka
 
-SETTINGS = {"group.min.session.timeout.ms": 1000}
 CLIENTS = {
     "confluent-kafka": ConfluentClient,
     "kafka-python": KafkaPythonClient,
@@ -31,18 +25,10 @@ CLIENTS = {
 }
 
 
-def _wait_for_a_coordinator(kafka: ServerProcess) -> None:
-    """A new Kafka has none until it has made its topic of offsets, and the Python admin clients do not ask twice."""
-    request = FindCoordinatorRequest(key="any")
-    wait_until(lambda: ask(kafka.port, FIND_COORDINATOR, 3, request).error_code == 0, "a coordinator", interval_s=0.1)
-
-
 @contextmanager
 def _running_broker(config: pytest.Config, folder: Path) -> Iterator[ServerProcess]:
     if config.getoption("--against-kafka"):
-        require_java()
-        with KafkaProcess(folder, SETTINGS) as kafka:
-            _wait_for_a_coordinator(kafka)
+        with running_kafka(folder) as kafka:
             yield kafka
     else:
         with BrokerProcess(folder, SETTINGS) as broker:
