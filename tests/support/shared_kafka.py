@@ -12,7 +12,7 @@ from tests.support.java import require_java
 from tests.support.kafka import KafkaProcess
 from tests.support.waiting import wait_until
 
-SETTINGS = {"group.min.session.timeout.ms": 1000, "group.initial.rebalance.delay.ms": 0}
+SETTINGS = {"group.min.session.timeout.ms": 1000}
 
 
 @contextmanager
@@ -20,10 +20,11 @@ def running_kafka(folder: Path) -> Iterator[KafkaProcess]:
     """A new Kafka has no coordinator until it has made its topic of offsets, and some clients do not ask twice."""
     require_java()
     with KafkaProcess(folder, SETTINGS) as kafka:
-        request = FindCoordinatorRequest(key="any")
-        wait_until(
-            lambda: not ask(kafka.port, FIND_COORDINATOR, 3, request).error_code, "a coordinator", interval_s=0.1
-        )
+
+        def has_a_coordinator() -> bool:
+            return not ask(kafka.port, FIND_COORDINATOR, 3, FindCoordinatorRequest(key="any")).error_code
+
+        wait_until(has_a_coordinator, "a coordinator", interval_s=0.1)
         yield kafka
 
 
