@@ -17,7 +17,7 @@ from tests.support import kafka
 @click.option("--store", default="zookeeper", type=click.Choice(["zookeeper", "sqlite"]))
 @click.option("--seed", type=int, help="Decides the faults and their order, not the machine's timing.")
 @click.option("--session-timeout-ms", default=6000, type=click.IntRange(min=500))
-@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)), default=["records"])
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)), help="By default, all.")
 def main(minutes: float, store: str, seed: int | None, session_timeout_ms: int, workloads: tuple[str, ...]) -> None:
     """Faults three brokers under load, and checks that they lose, duplicate, reorder and withdraw nothing."""
     if store == "zookeeper" and (reason := kafka.missing_tool()):

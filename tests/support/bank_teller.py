@@ -1,11 +1,16 @@
-"""Consumes orders and posts them to the ledger, with the offsets in the transaction. Now and then it misbehaves."""
+"""Consumes orders and posts them to the ledger, with the offsets in the transaction. Now and then it misbehaves.
+
+It is a program: it reports on standard output, a JSON object a line, and works until its standard input ends.
+"""
 
 import gc
+import itertools
 import json
+import os
+import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -13,13 +18,14 @@ from random import Random
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from tests.support.bank_audit import Books, Posting, postings_of
+from tests.support.bank_audit import Posting, postings_of
 
 ORDERS, LEDGER, GROUP = "bank-orders", "bank-ledger", "tellers"
 LEDGER_PARTITIONS = 6
 ORDERS_PER_TRANSACTION = 30
 # No fault lasts this long, so a teller that is fenced or times out has been wronged.
 PATIENCE_S = 120
+STUCK = 75  # The exit status of a teller whose producer will never answer.
 _ABANDONED_FOR_MS = 1000
 _STUCK_AFTER_S = 3
 # What librdkafka hands to the application while a coordinator moves, and then recovers from by itself.
@@ -27,20 +33,19 @@ _PASSING = (KafkaError.NOT_COORDINATOR, KafkaError._TIMED_OUT, KafkaError._TRANS
 
 
 class Teller:
-    def __init__(self, name: str, settings: Mapping[str, object], books: Books, attempts: Iterator[int]) -> None:
-        self.counts: Counter[str] = Counter()
-        self.done_to: dict[int, int] = {}  # The offsets that it has committed, by partition.
-        self._name, self._settings, self._books, self._attempts = name, dict(settings), books, attempts
+    def __init__(self, name: str, settings: Mapping[str, object], first_attempt: int) -> None:
+        self._name, self._settings, self._attempts = name, dict(settings), itertools.count(first_attempt)
+        self._chance = Random(first_attempt)
+        self._last_committed: int | None = None
         self._in_hand: list[Message] = []  # They stay until they are committed, or the partitions are taken away.
 
     def work_until(self, is_over: Callable[[], bool]) -> None:
-        chance = Random(self._name)
         mishaps = [*[self._abort] * 4, self._be_fenced, self._be_replaced_in_the_group, self._abandon]
         self._producer, self._consumer, deck = self._new_producer(self._name), self._new_consumer(), []
         try:
             while not is_over():
                 if self._take_orders():
-                    deck = deck or chance.sample(mishaps + [self._commit] * 60, len(mishaps) + 60)
+                    deck = deck or self._chance.sample(mishaps + [self._commit] * 60, len(mishaps) + 60)
                     self._attempt(deck.pop())
         finally:
             self._consumer.close()
@@ -66,28 +71,29 @@ class Teller:
             if not failure.args[0].txn_requires_abort():
                 raise
             _patiently(self._producer.abort_transaction)
-            self.counts["transactions that had to abort"] += 1
+            _report(count="transactions that had to abort")
         except TimeoutError:
-            self._producer = self._new_producer(self._name)
-            self.counts["producers replaced as they waited to send offsets"] += 1
-        if attempt not in self._books.committed:
-            self._books.failed.add(attempt)
+            _report(failed=attempt)
+            self._consumer.close()
+            os._exit(STUCK)
+        if attempt != self._last_committed:
+            _report(failed=attempt)
 
     def _commit(self, attempt: int, postings: list[Posting]) -> None:
         orders = self._in_hand
         self._begin(self._producer, postings)
         offsets = self._send_offsets(self._producer, orders, self._membership)
         _patiently(self._producer.commit_transaction)
-        self._books.committed[attempt] = [int(order.value()) for order in orders]
-        self.done_to, self._in_hand = self.done_to | offsets, []
-        self.counts["transactions committed"] += 1
+        _report(committed=attempt, orders=[int(order.value()) for order in orders], offsets=list(offsets.items()))
+        self._last_committed, self._in_hand = attempt, []
+        _report(count="transactions committed")
 
     def _abort(self, attempt: int, postings: list[Posting]) -> None:
         self._begin(self._producer, postings[:-1])
         self._send_offsets(self._producer, self._in_hand, self._membership)
         self._producer.flush(PATIENCE_S)
         _patiently(self._producer.abort_transaction)
-        self.counts["transactions aborted on purpose"] += 1
+        _report(count="transactions aborted on purpose")
 
     def _be_fenced(self, attempt: int, postings: list[Posting]) -> None:
         """A new instance starts in the middle of a transfer, and the old one tries to finish it."""
@@ -99,7 +105,7 @@ class Teller:
             _post(zombie, postings[-1:])
             _patiently(zombie.commit_transaction)
             raise AssertionError(f"a fenced producer committed attempt {attempt}")
-        self.counts["zombies fenced by their transactional id"] += 1
+        _report(count="zombies fenced by their transactional id")
 
     def _be_replaced_in_the_group(self, attempt: int, postings: list[Posting]) -> None:
         """It loses its partitions in the middle of a transaction, and sends its offsets all the same (KIP-447)."""
@@ -112,7 +118,8 @@ class Teller:
         try:
             self._send_offsets(self._producer, orders, membership)
         except KafkaException as failure:
-            self.counts["zombies fenced by the group"] += failure.args[0].code() == KafkaError.UNKNOWN_MEMBER_ID
+            if failure.args[0].code() == KafkaError.UNKNOWN_MEMBER_ID:
+                _report(count="zombies fenced by the group")
             raise
         raise AssertionError(f"the offsets of attempt {attempt} were taken from a member that has left")
 
@@ -122,7 +129,7 @@ class Teller:
         with suppress(KafkaException):
             self._begin(producer, postings[:1])
             producer.flush(PATIENCE_S)
-        self.counts["transactions abandoned"] += 1
+        _report(count="transactions abandoned")
 
     def _begin(self, producer: Producer, postings: list[Posting]) -> None:
         producer.begin_transaction()
@@ -137,7 +144,7 @@ class Teller:
     def _new_producer(self, transactional_id: str, timeout_ms: int = PATIENCE_S * 1000) -> Producer:
         settings = {"transactional.id": transactional_id, "transaction.timeout.ms": timeout_ms, "linger.ms": 1}
         settings["socket.timeout.ms"] = min(self._settings["socket.timeout.ms"], timeout_ms)
-        gc.collect()  # Exceptions hold replaced producers in cycles, and their threads would starve a long run.
+        gc.collect()  # Exceptions hold replaced producers in cycles, and each has threads.
         producer = Producer(self._settings | settings)
         _patiently(producer.init_transactions)
         with suppress(KafkaException):
@@ -157,6 +164,10 @@ class Teller:
         consumer = Consumer(self._settings | settings)
         consumer.subscribe([ORDERS], on_assign=assigned, on_revoke=revoked)
         return consumer
+
+
+def _report(**news: object) -> None:
+    print(json.dumps(news), flush=True)
 
 
 def _post(producer: Producer, postings: list[Posting]) -> None:
@@ -191,3 +202,8 @@ def _patiently(call: Callable[[float], None]) -> None:
             if not failure.args[0].retriable() or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
+
+
+if __name__ == "__main__":
+    (listener := threading.Thread(target=os.read, args=[0, 1], daemon=True)).start()
+    Teller(*json.loads(sys.argv[1])).work_until(lambda: not listener.is_alive())

@@ -12,7 +12,8 @@ from functools import partial
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from tests.support.bank_audit import Books, Posting, audit
-from tests.support.bank_teller import GROUP, LEDGER, LEDGER_PARTITIONS, ORDERS, PATIENCE_S, Teller
+from tests.support.bank_shifts import Shifts
+from tests.support.bank_teller import GROUP, LEDGER, LEDGER_PARTITIONS, ORDERS, PATIENCE_S
 from tests.support.cluster import ProcessCluster, rotations
 from tests.support.history import Anomaly
 from tests.support.transactions import fetch_committed
@@ -32,8 +33,8 @@ class BankTraffic:
         cluster.create_topic(LEDGER, rotations(LEDGER_PARTITIONS))
         self.books = Books()
         self._cluster, self._settings = cluster, {"bootstrap.servers": cluster.address, **EAGER_CLIENT}
-        attempts = itertools.count()
-        self._tellers = [Teller(f"teller-{number}", self._settings, self.books, attempts) for number in range(TELLERS)]
+        shifts = itertools.count()
+        self._tellers = [Shifts(f"teller-{number}", self._settings, self.books, shifts) for number in range(TELLERS)]
         self._placed_to: Counter[int] = Counter()
         self._is_closing, self._is_closed = threading.Event(), threading.Event()
         self._errors: list[Exception] = []
@@ -41,7 +42,7 @@ class BankTraffic:
     @contextmanager
     def running(self) -> Iterator[None]:
         clerk = self._start(self._place_orders)
-        others = [self._start(partial(teller.work_until, self._is_closed.is_set)) for teller in self._tellers]
+        others = [self._start(teller.work) for teller in self._tellers]
         others.append(
             self._start(partial(self._read_ledger, self.books.audited.add, lambda _: self._is_closed.is_set()))
         )
@@ -50,10 +51,15 @@ class BankTraffic:
             self._is_closing.set()
             self._wait_until(lambda: not clerk.is_alive(), "the last orders to be acknowledged")
             self._wait_until_done(self._placed_to)
+            self._is_closed.set()
+            for teller in self._tellers:
+                teller.finish()
+            self._wait_until(lambda: not any(thread.is_alive() for thread in others), "the tellers to finish")
         finally:
             self._is_closing.set()
             self._is_closed.set()
-        self._wait_until(lambda: not any(thread.is_alive() for thread in others), "the tellers to finish")
+            for teller in self._tellers:
+                teller.kill()
 
     def wait_for_progress(self) -> None:
         """Until new orders in every partition are carried out, and the auditor has seen all that was by then."""
