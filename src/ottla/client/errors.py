@@ -1,6 +1,6 @@
 """What can go wrong for a client, and what to do about it."""
 
-from ottla.client.records import Position, TopicPartition
+from ottla.client.records import ConsumerRecord, Position, TopicPartition
 from ottla.errors import OttlaError
 from ottla.protocol.errors import ErrorCode
 
@@ -40,6 +40,11 @@ _ADVICE: dict[int, str] = {
     ErrorCode.MESSAGE_TOO_LARGE: "Send less in one batch, or raise the topic's max.message.bytes.",
     ErrorCode.TOPIC_ALREADY_EXISTS: "Choose another name, or delete that topic first.",
     ErrorCode.UNKNOWN_MEMBER_ID: "The group has live members, which alone may commit. Stop them, or use another group.",
+    ErrorCode.FENCED_INSTANCE_ID: "Another consumer has taken this group_instance_id. Give each its own.",
+    ErrorCode.UNRELEASED_INSTANCE_ID: "Stop the consumer that has this group_instance_id, or let its session end.",
+    ErrorCode.INCONSISTENT_GROUP_PROTOCOL: "Name an assignor of the other members in partition_assignment_strategy.",
+    ErrorCode.INVALID_SESSION_TIMEOUT: "Keep session_timeout_ms within the broker's group.*.session.timeout.ms.",
+    ErrorCode.OFFSET_METADATA_TOO_LARGE: "Shorten the metadata, or raise the broker's offset.metadata.max.bytes.",
     ErrorCode.KAFKA_STORAGE_ERROR: "See that broker's log.",
 }
 
@@ -114,6 +119,29 @@ class CorruptRecords(ClientError):
         super().__init__(f"the batch at offset {offset} of {partition} is damaged. Seek to {next_offset} to skip it.")
         self.partition = partition
         self.next_offset = next_offset
+
+
+class UndecodableRecord(ClientError):
+    """A deserializer failed, with this error's `__cause__`. `record` has the bytes."""
+
+    def __init__(self, record: ConsumerRecord[bytes, bytes], part: str, cause: Exception) -> None:
+        super().__init__(
+            f"the {part} at offset {record.offset} of {record.topic_partition} cannot be decoded: "
+            f"{type(cause).__name__}: {cause}. Correct {part}_deserializer, or pass this error to the consumer's skip()."
+        )
+        self.record = record
+        self.partition = record.topic_partition
+        self.offset = record.offset
+        self.next_offset = record.offset + 1
+        self.__cause__ = cause
+
+
+class Evicted(ClientError):
+    """The consumer was not polled in time, and has left its group. The next poll joins again."""
+
+
+class CommitFailed(ClientError):
+    """The partitions are no longer this consumer's. Their new owner starts at the last commit that succeeded."""
 
 
 def check(code: int, subject: object, message: str | None = None) -> None:

@@ -51,6 +51,10 @@ class MetadataCache:
     def forget(self, topic: str) -> None:
         self._topics.pop(topic, None)
 
+    def topic_names(self) -> dict[bytes, str]:
+        """By topic id."""
+        return {topic.topic_id: name for name, topic in self._topics.items()}
+
     def partition_count(self, topic: str) -> int:
         """Raises a BrokerError that says why, if the topic is not known."""
         if topic not in self.listed or topic not in self._topics:

@@ -17,10 +17,10 @@ _CONSUMER = -1
 
 
 async def list_offsets(
-    connection: Connection, queries: Mapping[TopicPartition, PartitionQuery]
+    connection: Connection, queries: Mapping[TopicPartition, PartitionQuery], isolation_level: int = 0
 ) -> dict[TopicPartition, ListedPartition]:
     topics = [TopicQuery(name, entries) for name, entries in by_topic(queries.items())]
-    response = await connection.call(apis.LIST_OFFSETS, ListOffsetsRequest(_CONSUMER, topics=topics))
+    response = await connection.call(apis.LIST_OFFSETS, ListOffsetsRequest(_CONSUMER, isolation_level, topics))
     return {
         TopicPartition(topic.name, entry.partition_index): entry
         for topic in response.topics
