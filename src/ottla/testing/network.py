@@ -1,0 +1,24 @@
+"""Real sockets, with a tap in each connection that a broker accepts."""
+
+import asyncio
+from typing import Any, cast
+
+from ottla.host.disk import File
+from ottla.host.network import ProtocolFactory, Server, SystemNetwork
+from ottla.testing.tap import Scene, Tap
+
+
+class TappedNetwork(SystemNetwork):
+    """Outgoing connections need no tap: each ends at another broker's."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+
+    async def listen(self, host: str, port: int, factory: ProtocolFactory, *more: Any, **options: Any) -> Server:
+        def tapped() -> Tap:
+            return Tap(self._scene, cast(asyncio.BufferedProtocol, factory()))
+
+        return await super().listen(host, port, tapped, *more, **options)
+
+    def send_file(self, transport: asyncio.Transport, file: File, position: int, size: int) -> int:
+        return 0  # The broker then writes the bytes instead, where the tap sees them.
