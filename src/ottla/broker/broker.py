@@ -110,7 +110,7 @@ class Broker:
             keep_compacting(replicas, cleaner_config(settings)),
             upkeep.keep_checkpointing(clock, replicas, settings.log_flush_offset_checkpoint_interval_ms),
             upkeep.keep_expiring(
-                clock, replicas, settings.log_retention_check_interval_ms, settings.producer_id_expiration_ms
+                clock.calendar, replicas, settings.log_retention_check_interval_ms, settings.producer_id_expiration_ms
             ),
         ]
         if settings.auto_leader_rebalance_enable:

@@ -69,7 +69,7 @@ class GroupCoordinator:
                 self._shards.pop(index).close()
         for index, partition in led.items():
             if index not in self._shards:
-                self._shards[index] = Shard(self._host.clock, self._tasks, self._config, partition, image)
+                self._shards[index] = Shard(self._host.clock.calendar, self._tasks, self._config, partition, image)
 
     def close(self) -> None:
         if self._expiring is not None:
@@ -214,7 +214,7 @@ class GroupCoordinator:
 
     async def _keep_expiring_offsets(self) -> None:
         while True:
-            await self._host.clock.sleep(self._config.retention_check_interval_ms)
+            await self._host.clock.calendar.sleep(self._config.retention_check_interval_ms)
             for shard in list(self._shards.values()):
                 await shard.expire_offsets()
 

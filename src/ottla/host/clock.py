@@ -17,6 +17,11 @@ class Clock:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
 
+    @property
+    def calendar(self) -> "Clock":
+        """The clock by which records, sessions and transactions expire. A test moves it and leaves liveness alone."""
+        return self
+
     def now_ms(self) -> int:
         """Since 1970. It can jump, so it dates things and never measures a wait."""
         return time.time_ns() // 1_000_000

@@ -25,7 +25,7 @@ class CleanerConfig(NamedTuple):
 
 async def keep_compacting(replicas: Replicas, config: CleanerConfig) -> None:
     """Each log that is due gets one pass a round, so that one which needs many does not starve the others."""
-    clock, resting_until_ms = replicas.context.clock, WeakKeyDictionary[Partition, float]()
+    clock, resting_until_ms = replicas.context.clock.calendar, WeakKeyDictionary[Partition, float]()
     was_busy = False
     while config.is_enabled:
         await clock.sleep(_MIN_BACKOFF_MS if was_busy else max(config.backoff_ms, _MIN_BACKOFF_MS))

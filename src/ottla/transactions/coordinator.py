@@ -62,7 +62,7 @@ class TransactionCoordinator:
 
     async def keep_expiring_ids(self) -> None:
         while True:
-            await self._clock.sleep(self._config.expiry_interval_ms)
+            await self._clock.calendar.sleep(self._config.expiry_interval_ms)
             for shard in list(self._shards.values()):
                 await shard.expire_ids(self._config.id_expiration_ms)
 

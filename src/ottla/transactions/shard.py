@@ -130,7 +130,7 @@ class Shard:
 
     def _time_out_in(self, transactional_id: str, delay_ms: int) -> None:
         time_out = self._tasks.guarded(functools.partial(self._time_out, transactional_id))
-        self._timeouts[transactional_id] = self._clock.call_later(delay_ms, time_out)
+        self._timeouts[transactional_id] = self._clock.calendar.call_later(delay_ms, time_out)
 
     def _time_out(self, transactional_id: str) -> None:
         stored = self.transactions[transactional_id]
