@@ -1,40 +1,48 @@
-"""The admin client: topics, their settings, their leaders and their replicas."""
+"""The admin client, for asyncio. The modules beside this one do the work."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Self, Unpack
 
+from ottla.client.admin import brokers, commits, configs, groups, logs, replicas, timestamps, topics, transactions
+from ottla.client.admin.commits import Offsets
+from ottla.client.admin.configs import Resource, Settings, Value
+from ottla.client.admin.descriptions import (
+    ClusterDescription,
+    CommittedOffset,
+    CreatedTopic,
+    GroupDescription,
+    GroupListing,
+    LogDir,
+    NewTopic,
+    ProducerState,
+    Reassignment,
+    TopicDescription,
+    TransactionDescription,
+    TransactionListing,
+)
+from ottla.client.admin.results import Results, V
 from ottla.client.cluster import Cluster
 from ottla.client.config import ClientConfig, ClientOptions
-from ottla.client.connection import Address
-from ottla.client.errors import BrokerError, Disconnected, OutcomeUnknown, TimedOut, check
-from ottla.client.offsets import list_offsets
+from ottla.client.errors import InvalidUse
 from ottla.client.options import Servers, resolve, running_host
 from ottla.client.records import TopicPartition
 from ottla.host import Host
-from ottla.protocol import apis
-from ottla.protocol.api import Api, Request, Response
-from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages import alter_partition_reassignments as reassignments
-from ottla.protocol.messages import create_topics, delete_topics, elect_leaders
-from ottla.protocol.messages import incremental_alter_configs as alter_configs
-from ottla.protocol.messages.describe_cluster import DescribeClusterRequest, DescribeClusterResponse
-from ottla.protocol.messages.describe_configs import BROKER, TOPIC
-from ottla.protocol.messages.list_offsets import LATEST, PartitionQuery
-from ottla.protocol.messages.metadata import MetadataRequest, TopicMetadata, WantedTopic
-
-_Verdict = tuple[int, str | None]  # An error code and its message.
 
 
 class AsyncAdmin:
-    """A change whose answer is lost raises OutcomeUnknown: a repeat would be refused, or undo another's change."""
+    """Looks into a cluster and changes it.
+
+    A call about many things sends one request to each broker concerned, all at once. It raises the first error, or
+    with `partial=True` leaves the errors in its result's `errors`; a read then waits for no broker to come back.
+
+    A change whose answer is lost raises OutcomeUnknown: a repeat would be refused, or undo another's change.
+    """
 
     def __init__(
         self, bootstrap_servers: Servers = None, *, _host: Host | None = None, **options: Unpack[ClientOptions]
     ) -> None:
         config = resolve(ClientConfig, bootstrap_servers, options)
-        host = running_host(self, _host)
-        self._cluster = Cluster(host, config)
-        self._broker_timeout_ms = config.request_timeout_ms * 3 // 4
+        self._cluster = Cluster(running_host(self, _host), config)
 
     async def __aenter__(self) -> Self:
         return self
@@ -45,152 +53,204 @@ class AsyncAdmin:
     async def close(self) -> None:
         self._cluster.close()
 
-    async def describe_cluster(self) -> DescribeClusterResponse:
-        async def attempt() -> DescribeClusterResponse:
-            cluster = self._cluster
-            response = await cluster.call(cluster.any_broker(), apis.DESCRIBE_CLUSTER, DescribeClusterRequest())
-            check(response.error_code, "describing the cluster", response.error_message)
-            return response
+    @property
+    def bootstrap_servers(self) -> str:
+        return self._cluster.config.bootstrap_servers
 
-        return await self._cluster.retry("describe the cluster", attempt)
+    # Brokers
 
-    async def describe_topics(self, names: Sequence[str] | None = None) -> dict[str, TopicMetadata]:
+    async def ping(self) -> None:
+        """Tries each bootstrap server once, and raises Unreachable if none answers. Other calls wait for one."""
+        await brokers.ping(self._cluster)
+
+    async def describe_cluster(self) -> ClusterDescription:
+        return await brokers.describe_cluster(self._cluster)
+
+    async def identify_brokers(self) -> Results[int, str]:
+        """Tries each broker's advertised address once: the id of the cluster that answers there, or the error."""
+        return await brokers.identify_brokers(self._cluster)
+
+    async def describe_log_dirs(
+        self, broker_ids: Iterable[int] | None = None, *, partial: bool = False
+    ) -> Results[int, list[LogDir]]:
+        """By default, of every broker in service."""
+        return await brokers.describe_log_dirs(self._cluster, broker_ids, partial)
+
+    # Topics
+
+    async def list_topics(self, *, internal: bool = False) -> list[str]:
+        return [name for name, topic in (await self.describe_topics()).items() if internal or not topic.is_internal]
+
+    async def describe_topics(
+        self, names: Iterable[str] | None = None, *, partial: bool = False
+    ) -> Results[str, TopicDescription]:
         """By default, every topic."""
-        request = MetadataRequest(None if names is None else [WantedTopic(name=name) for name in names], False)
-        response = await self._cluster.retry(
-            "describe topics", lambda: self._cluster.call(self._cluster.any_broker(), apis.METADATA, request)
-        )
-        for topic in response.topics:
-            check(topic.error_code, f"topic {topic.name!r}")
-        return {topic.name or "": topic for topic in response.topics}
-
-    async def list_offsets(
-        self, partitions: Sequence[TopicPartition], timestamp: int = LATEST
-    ) -> dict[TopicPartition, int]:
-        """The first offset at or after a time, or -1 if there is none; or the EARLIEST or LATEST offset."""
-        cluster, offsets = self._cluster, dict[TopicPartition, int]()
-        for partition in partitions:
-            cluster.use_topic(partition.topic)
-
-        async def attempt() -> dict[TopicPartition, int]:
-            queries: dict[Address, dict[TopicPartition, PartitionQuery]] = {}
-            for place in partitions:
-                if place not in offsets:
-                    address, epoch, _ = cluster.metadata.leader(place)
-                    queries.setdefault(address, {})[place] = PartitionQuery(place.partition, epoch, timestamp)
-            for address, asked in queries.items():
-                for place, listed in (await list_offsets(await cluster.connect(address), asked)).items():
-                    check(listed.error_code, place)
-                    offsets[place] = listed.offset
-            return offsets
-
-        return await cluster.retry("list offsets", attempt)
+        return await topics.describe(self._cluster, names, partial)
 
     async def create_topic(
         self, name: str, partitions: int = -1, replication_factor: int = -1, configs: Mapping[str, str] | None = None
-    ) -> None:
+    ) -> CreatedTopic:
         """-1 stands for the broker's default."""
-        entries = [create_topics.NewTopicConfig(*entry) for entry in (configs or {}).items()]
-        topic = create_topics.NewTopic(name, partitions, replication_factor, configs=entries)
-        await self._change(
-            f"create topic {name!r}",
-            apis.CREATE_TOPICS,
-            create_topics.CreateTopicsRequest([topic], self._broker_timeout_ms),
-            lambda response: [(result.error_code, result.error_message) for result in response.topics],
-        )
+        return (await self.create_topics([NewTopic(name, partitions, replication_factor, configs or {})]))[name]
+
+    async def create_topics(
+        self, new_topics: Iterable[NewTopic], *, validate_only: bool = False, partial: bool = False
+    ) -> Results[str, CreatedTopic]:
+        return await topics.create(self._cluster, new_topics, validate_only, partial)
+
+    async def create_partitions(
+        self, topic: str, total: int, replicas: Sequence[Sequence[int]] | None = None, *, validate_only: bool = False
+    ) -> None:
+        """Grows a topic to `total` partitions. `replicas` names the brokers of each new one."""
+        await topics.grow(self._cluster, topic, total, replicas, validate_only)
 
     async def delete_topic(self, name: str) -> None:
-        await self._change(
-            f"delete topic {name!r}",
-            apis.DELETE_TOPICS,
-            delete_topics.DeleteTopicsRequest([delete_topics.TopicToDelete(name)], [name], self._broker_timeout_ms),
-            lambda response: [(result.error_code, result.error_message) for result in response.responses],
-        )
+        await self.delete_topics([name])
 
-    async def alter_configs(self, resource: str | int, changes: Mapping[str, str | None]) -> None:
-        """Of a topic by its name, or a broker by its id. None returns a setting to its default."""
-        entries = [
-            alter_configs.ConfigChange(name, alter_configs.DELETE if value is None else alter_configs.SET, value)
-            for name, value in changes.items()
-        ]
-        kind, word = (TOPIC, "topic") if isinstance(resource, str) else (BROKER, "broker")
-        await self._change(
-            f"change the settings of {word} {resource!r}",
-            apis.INCREMENTAL_ALTER_CONFIGS,
-            alter_configs.IncrementalAlterConfigsRequest([alter_configs.ResourceToAlter(kind, str(resource), entries)]),
-            lambda response: [(result.error_code, result.error_message) for result in response.responses],
-            broker_id=resource if isinstance(resource, int) else None,
-        )
+    async def delete_topics(self, names: Iterable[str], *, partial: bool = False) -> Results[str, None]:
+        return await topics.delete(self._cluster, names, partial)
+
+    # Settings. A resource is a topic's name, a broker's id, or a ConfigResource.
+
+    async def describe_configs(
+        self,
+        resources: Iterable[Resource],
+        keys: Iterable[str] | None = None,
+        *,
+        documentation: bool = False,
+        partial: bool = False,
+    ) -> Results[Resource, Settings]:
+        """Each resource's settings by name: by default all, each with its source and synonyms."""
+        if isinstance(resources, Resource):
+            raise InvalidUse(f"this call takes a list of resources. Pass [{resources!r}].")
+        return await configs.describe(self._cluster, resources, keys, documentation, partial)
+
+    async def alter_configs(
+        self,
+        resource: Resource,
+        changes: Mapping[str, Value | None] | None = None,
+        *,
+        append: Mapping[str, str] | None = None,
+        subtract: Mapping[str, str] | None = None,
+        validate_only: bool = False,
+    ) -> None:
+        """All or nothing. None returns a setting to its default; `append` and `subtract` edit one that is a list."""
+        await configs.alter(self._cluster, {resource: configs.operations(changes, append, subtract)}, validate_only)
+
+    # Groups
+
+    async def list_groups(self, *, partial: bool = False) -> Results[str, GroupListing]:
+        """By id. In `errors`, a key like "broker 2" stands for the groups that only that broker could have listed."""
+        return _merged(await groups.list_by_broker(self._cluster, partial), lambda group: group.group_id)
+
+    async def describe_groups(
+        self, group_ids: Iterable[str], *, partial: bool = False
+    ) -> Results[str, GroupDescription]:
+        return await groups.describe(self._cluster, group_ids, partial)
+
+    async def delete_groups(self, group_ids: Iterable[str], *, partial: bool = False) -> Results[str, None]:
+        """With their offsets. A group must have no members."""
+        return await groups.delete(self._cluster, group_ids, partial)
+
+    async def list_group_offsets(self, group_ids: Iterable[str], *, partial: bool = False) -> Results[str, Offsets]:
+        """All that each group has committed. That is nothing for a group that does not exist."""
+        return await commits.fetch(self._cluster, group_ids, partial)
+
+    async def alter_group_offsets(self, group_id: str, offsets: Mapping[TopicPartition, int | CommittedOffset]) -> None:
+        """The group must have no members. If it does not exist, this makes it."""
+        await commits.alter(self._cluster, group_id, offsets)
+
+    async def delete_group_offsets(self, group_id: str, partitions: Iterable[TopicPartition]) -> None:
+        """Of topics that no member subscribes to."""
+        await commits.delete(self._cluster, group_id, partitions)
+
+    # Logs
+
+    async def list_offsets(
+        self,
+        partitions: Iterable[TopicPartition],
+        at: logs.Moment = "latest",
+        *,
+        read_committed: bool = False,
+        partial: bool = False,
+    ) -> Results[TopicPartition, int]:
+        """Where each log starts or ends; or its first offset at or after a time, which is -1 if there is none.
+
+        With `read_committed`, a log ends where its oldest open transaction starts.
+        """
+        return await logs.list_offsets(self._cluster, partitions, at, read_committed, partial)
+
+    async def list_timestamps(
+        self, offsets: Iterable[tuple[TopicPartition, int]], *, partial: bool = False
+    ) -> Results[tuple[TopicPartition, int], int | None]:
+        """The timestamp of the first record at or after each offset, or None if there is none. It reads records."""
+        return await timestamps.find_timestamps(self._cluster, offsets, partial)
+
+    async def delete_records(
+        self, before: Mapping[TopicPartition, int], *, partial: bool = False
+    ) -> Results[TopicPartition, int]:
+        """Deletes what lies before each offset, or with -1 everything. Returns where each log now starts."""
+        return await logs.delete_records(self._cluster, before, partial)
+
+    # Replicas
 
     async def elect_leader(self, partition: TopicPartition, *, unclean: bool = False) -> None:
         """The preferred leader; or with `unclean` any replica, if none leads. It is no error that one already does."""
+        await self.elect_leaders([partition], unclean=unclean)
 
-        def verdicts(response: elect_leaders.ElectLeadersResponse) -> list[_Verdict]:
-            return [(response.error_code, None)] + [
-                (result.error_code, result.error_message)
-                for topic in response.replica_election_results
-                for result in topic.partition_result
-                if result.error_code != ErrorCode.ELECTION_NOT_NEEDED
-            ]
-
-        kind = elect_leaders.UNCLEAN if unclean else elect_leaders.PREFERRED
-        topic = elect_leaders.ElectionTopic(partition.topic, [partition.partition])
-        request = elect_leaders.ElectLeadersRequest(kind, [topic], self._broker_timeout_ms)
-        await self._change(f"elect a leader for {partition}", apis.ELECT_LEADERS, request, verdicts)
+    async def elect_leaders(
+        self, partitions: Iterable[TopicPartition], *, unclean: bool = False, partial: bool = False
+    ) -> Results[TopicPartition, bool]:
+        """The same for many. Says of each whether it needed the election."""
+        return await replicas.elect(self._cluster, partitions, unclean, partial)
 
     async def reassign(self, partition: TopicPartition, replicas: Sequence[int] | None) -> None:
         """Starts a move to these replicas, or with None cancels the one under way."""
+        await self.reassign_partitions({partition: replicas})
 
-        def verdicts(response: reassignments.AlterPartitionReassignmentsResponse) -> list[_Verdict]:
-            return [(response.error_code, response.error_message)] + [
-                (result.error_code, result.error_message) for topic in response.responses for result in topic.partitions
-            ]
+    async def reassign_partitions(
+        self, targets: Mapping[TopicPartition, Sequence[int] | None], *, partial: bool = False
+    ) -> Results[TopicPartition, None]:
+        return await replicas.reassign(self._cluster, targets, partial)
 
-        entry = reassignments.PartitionToReassign(partition.partition, None if replicas is None else list(replicas))
-        topics = [reassignments.TopicToReassign(partition.topic, [entry])]
-        request = reassignments.AlterPartitionReassignmentsRequest(self._broker_timeout_ms, topics=topics)
-        await self._change(f"reassign {partition}", apis.ALTER_PARTITION_REASSIGNMENTS, request, verdicts)
+    async def list_reassignments(self) -> dict[TopicPartition, Reassignment]:
+        """The moves that are under way."""
+        return await replicas.list_reassignments(self._cluster)
 
-    async def _change(
-        self,
-        goal: str,
-        api: Api[Request, Response],
-        request: Request,
-        verdicts: Callable[[Response], list[_Verdict]],
-        broker_id: int | None = None,
-    ) -> None:
-        cluster, is_in_flight = self._cluster, False
+    # Transactions
 
-        def unknown(cause: object) -> OutcomeUnknown:
-            return OutcomeUnknown(f"the request to {goal} may have taken effect, so look before repeating it: {cause}")
+    async def list_transactions(
+        self, states: Iterable[str] = (), *, partial: bool = False
+    ) -> Results[str, TransactionListing]:
+        """By transactional id; by default in any state. `errors` is keyed as that of `list_groups`."""
+        listed = await transactions.list_by_broker(self._cluster, states, partial)
+        return _merged(listed, lambda transaction: transaction.transactional_id)
 
-        async def attempt() -> list[_Verdict]:
-            nonlocal is_in_flight
-            metadata = cluster.metadata
-            address = metadata.brokers.get(metadata.controller_id if broker_id is None else broker_id)
-            if address is None and broker_id is not None:
-                raise BrokerError(ErrorCode.BROKER_NOT_AVAILABLE, f"broker {broker_id}", "Start it, or check the id.")
-            connection = await cluster.connect(address or cluster.any_broker())
-            is_in_flight = True
-            try:
-                answers = verdicts(await connection.call(api, request))
-            except Disconnected as error:
-                cluster.doubt_metadata()
-                raise unknown(error) from error
-            is_in_flight = False
-            for code, message in answers:
-                if code in (ErrorCode.NOT_CONTROLLER, ErrorCode.THROTTLING_QUOTA_EXCEEDED):
-                    raise BrokerError(code, f"cannot {goal}", message)
-            return answers
+    async def describe_transactions(
+        self, transactional_ids: Iterable[str], *, partial: bool = False
+    ) -> Results[str, TransactionDescription]:
+        return await transactions.describe(self._cluster, transactional_ids, partial)
 
-        try:
-            answers = await cluster.retry(goal, attempt)
-        except TimedOut as error:
-            if is_in_flight:
-                raise unknown(error) from error
-            raise
-        for code, message in answers:
-            if code == ErrorCode.REQUEST_TIMED_OUT:
-                cluster.doubt_metadata()
-                raise unknown(message or "the broker timed out.")
-            check(code, f"cannot {goal}", message)
+    async def describe_producers(
+        self, partitions: Iterable[TopicPartition], *, partial: bool = False
+    ) -> Results[TopicPartition, list[ProducerState]]:
+        """The idempotent and transactional producers that each partition remembers."""
+        return await transactions.describe_producers(self._cluster, partitions, partial)
+
+    async def fence_producer(self, transactional_id: str) -> None:
+        """Aborts its open transaction everywhere, and shuts out the producer that now has this id."""
+        await transactions.fence(self._cluster, transactional_id)
+
+    async def abort_transaction(self, partition: TopicPartition, start_offset: int) -> None:
+        """Ends a hanging transaction, which no coordinator knows, in this one partition.
+
+        Used on one that may yet commit, it breaks that transaction in two. Use `fence_producer` for those.
+        """
+        await transactions.abort(self._cluster, partition, start_offset)
+
+
+def _merged(by_broker: Results[int, list[V]], name_of: Callable[[V], str]) -> Results[str, V]:
+    entries = sorted((entry for listed in by_broker.values() for entry in listed), key=name_of)
+    merged = Results((name_of(entry), entry) for entry in entries)
+    merged.errors = {f"broker {broker_id}": error for broker_id, error in by_broker.errors.items()}
+    return merged
