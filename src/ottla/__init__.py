@@ -10,6 +10,10 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AsyncAdmin": "client.admin.asynchronous",
+    "Admin": "client.admin.blocking",
+    "CommittedOffset": "client.admin.descriptions",
+    "ConfigResource": "client.admin.descriptions",
+    "NewTopic": "client.admin.descriptions",
     "AsyncConsumer": "client.consumer.asynchronous",
     "BrokerError": "client.errors",
     "ClientError": "client.errors",
@@ -33,6 +37,10 @@ _HOMES = {
 
 if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.admin.asynchronous import AsyncAdmin as AsyncAdmin
+    from ottla.client.admin.blocking import Admin as Admin
+    from ottla.client.admin.descriptions import CommittedOffset as CommittedOffset
+    from ottla.client.admin.descriptions import ConfigResource as ConfigResource
+    from ottla.client.admin.descriptions import NewTopic as NewTopic
     from ottla.client.consumer.asynchronous import AsyncConsumer as AsyncConsumer
     from ottla.client.errors import BrokerError as BrokerError
     from ottla.client.errors import ClientError as ClientError
