@@ -1,11 +1,18 @@
-"""The `ottla` command."""
+"""The `ottla` command.
+
+A subcommand is a module in `commands`. What they share is beside this file, and is cheap to import: `target` (the
+cluster's options), `values` (durations, times, sizes), `output` (tables, JSON, escaping), `confirming`, `progress`,
+`completing` and `exits`. A command that fails raises an OttlaError, or `exits.Failure` to choose the exit code.
+"""
 
 import importlib
 import os
+from typing import Any
 
 import click
 
 from ottla.cli import commands
+from ottla.cli.exits import without_traceback
 
 
 class _Commands(click.Group):
@@ -19,6 +26,10 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with without_traceback():
+            return super().invoke(ctx)
 
 
 def _modules() -> dict[str, str]:
@@ -35,7 +46,7 @@ def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> N
         context.exit()
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.option(
     "--version",
     is_flag=True,
@@ -45,4 +56,14 @@ def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> N
     help="Show the version and the build.",
 )
 def main() -> None:
-    """Ottla: a broker for Apache Kafka clients."""
+    """Ottla: a broker for Apache Kafka clients, and the tools to work with one.
+
+    Commands that talk to a cluster work on Apache Kafka too. Name it with -b, or in OTTLA_BOOTSTRAP_SERVERS.
+
+    \b
+    Examples:
+      ottla serve
+      ottla topics create orders --partitions 6
+      ottla groups describe billing -b kafka1:9092
+      ottla doctor --topic orders --group billing
+    """
