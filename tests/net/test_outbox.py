@@ -23,6 +23,9 @@ class Link:
     def set_write_buffer_limits(self, high, low):
         assert high == low == 0
 
+    def get_extra_info(self, name):
+        return None
+
     def is_closing(self):
         return False
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self, cast
 
 from ottla.errors import OttlaError
@@ -12,13 +13,30 @@ from ottla.protocol.api import Api, Request, Response
 from ottla.protocol.primitives import MalformedMessage
 
 _MAX_RESPONSE_BYTES = 256 << 20
+_TLS_ALERT = b"\x15\x03"
 
 
 class ChannelClosed(OttlaError):
     """The connection failed or timed out. A request that was in flight may or may not have been carried out."""
 
 
-class _InFlight(NamedTuple):
+class Rejected(ChannelClosed):
+    """One side will not have the other, and trying again does not help. The message says what would."""
+
+
+class LoginRefused(Rejected):
+    pass
+
+
+class Untrusted(Rejected):
+    """Either side's certificate."""
+
+
+class WrongProtocol(Rejected):
+    pass
+
+
+class Awaited(NamedTuple):
     api: Api[Any, Any]
     version: int
     correlation_id: int
@@ -31,29 +49,44 @@ class Channel(asyncio.BufferedProtocol):
     """The caller bounds how many requests it has in flight."""
 
     def __init__(self, host: Host, address: str, client_id: str) -> None:
-        self._clock = host.clock
+        self._clock, self._network = host.clock, host.network
         self._client_id = client_id
         self.address = address
         self._frames = FrameBuffer(_MAX_RESPONSE_BYTES)
-        self._in_flight: deque[_InFlight] = deque()
+        self._in_flight: deque[Awaited] = deque()
         self._correlation_id = 0
         self._transport: asyncio.Transport | None = None
         self._timer: Timer | None = None
         self._timer_due_ms = math.inf
         self._closed_because: str | None = None
+        # What is known of how it went, for telling a mismatch of protocols from a broker that is away.
+        self._first_bytes = self._frames.space()[: len(_TLS_ALERT)]
+        self.answered = 0
+        self.was_lost = False  # Not by a timeout or by `close`.
+        self.failure: Exception | None = None
 
     @classmethod
     async def open(cls, host: Host, name: str, port: int, client_id: str, timeout_ms: float) -> Self:
         channel = cls(host, f"{name}:{port}", client_id)
-        try:
-            async with host.clock.timeout(timeout_ms):
-                await host.network.connect(name, port, lambda: channel)
-        except BaseException as error:
-            channel.close()
-            if isinstance(error, OSError | UnicodeError):  # A timeout is an OSError too.
-                raise ChannelClosed(f"cannot connect to {channel.address}: {str(error) or 'no answer'}") from error
-            raise
+        await channel.connect(name, port, timeout_ms)
         return channel
+
+    async def connect(
+        self, name: str, port: int, timeout_ms: float, layer: Callable[[], asyncio.BaseProtocol] | None = None
+    ) -> None:
+        """`layer` makes a protocol that stands between the socket and this channel."""
+        try:
+            async with self._clock.timeout(timeout_ms):
+                await self._network.connect(name, port, layer or (lambda: self))
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError | UnicodeError):  # A timeout is an OSError too.
+                raise ChannelClosed(f"cannot connect to {self.address}: {str(error) or 'no answer'}") from error
+            raise
+
+    @property
+    def was_sent_tls_alert(self) -> bool:
+        return not self.answered and self._first_bytes == _TLS_ALERT
 
     @property
     def is_closed(self) -> bool:
@@ -70,21 +103,30 @@ class Channel(asyncio.BufferedProtocol):
 
         With `borrow`, the response's records are a view of the receive buffer, good until the next call.
         """
-        self.send(api, request, version)
+        frame = self._frame(api, request, version)
         response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
         deadline_ms = self._clock.monotonic_ms() + timeout_ms
-        self._in_flight.append(_InFlight(api, version, self._correlation_id, deadline_ms, borrow, response))
-        if deadline_ms < self._timer_due_ms:
-            self._set_timer(deadline_ms)
+        self._transmit(frame, Awaited(api, version, self._correlation_id, deadline_ms, borrow, response))
         return response
 
     def send(self, api: Api[Request, Response], request: Request, version: int) -> None:
         """For a request that gets no response."""
+        self._transmit(self._frame(api, request, version), None)
+
+    def _frame(self, api: Api[Request, Response], request: Request, version: int) -> bytes:
         if self._transport is None or self._transport.is_closing():
             self.close("the broker closed it")
             raise self._error()
         self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
-        self._transport.write(api.frame_request(request, version, self._correlation_id, self._client_id))
+        return api.frame_request(request, version, self._correlation_id, self._client_id)
+
+    def _transmit(self, frame: bytes, awaited: Awaited | None) -> None:
+        if awaited is not None:
+            self._in_flight.append(awaited)
+            if awaited.deadline_ms < self._timer_due_ms:
+                self._set_timer(awaited.deadline_ms)
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.write(frame)
 
     def close(self, reason: str = "it is no longer needed") -> None:
         if self.is_closed:
@@ -120,6 +162,7 @@ class Channel(asyncio.BufferedProtocol):
             self._transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.was_lost, self.failure = not self.is_closed, exc
         self.close(str(exc or "the broker closed it"))
 
     def get_buffer(self, sizehint: int) -> memoryview:
@@ -138,6 +181,7 @@ class Channel(asyncio.BufferedProtocol):
                 )
                 if answered != request.correlation_id:
                     raise MalformedMessage("it answers another request")
+                self.answered += 1
                 if not self._in_flight.popleft().response.done():
                     request.response.set_result(response)
         except MalformedMessage as error:

@@ -19,7 +19,7 @@ class Outbox:
         # Be told as soon as one byte is left over. While not paused, the buffer is empty and sendfile may pass it.
         transport.set_write_buffer_limits(0, 0)
         self._transport = transport
-        self._network = network
+        self._network = None if transport.get_extra_info("ssl_object") else network  # sendfile does not encrypt.
         self._gathered: list[bytes] = []
         self._gathered_bytes = 0
         self._queue: deque[bytes | FileRegion] = deque()  # Goes before what is gathered.
@@ -65,10 +65,11 @@ class Outbox:
         return data
 
     def _send_region(self, region: FileRegion) -> None:
-        sent = self._network.send_file(self._transport, region.file, region.position, region.size)
+        network = self._network
+        sent = 0 if network is None else network.send_file(self._transport, region.file, region.position, region.size)
         piece = b""
         if not sent:
-            # The socket is full. Handing the transport one piece makes it tell us when there is room again.
+            # If the socket is full, handing the transport one piece makes it tell us when there is room again.
             piece = region.file.read(region.position, min(region.size, _PIECE_BYTES))
             if not piece:
                 raise OSError("a file was cut short while it was being sent")

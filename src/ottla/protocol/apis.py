@@ -1,6 +1,9 @@
 """The table of APIs: key, messages, lowest and highest version, first flexible version."""
 
 from ottla.protocol.api import API_VERSIONS_KEY, Api
+from ottla.protocol.messages.acls import (CreateAclsRequest, CreateAclsResponse, DeleteAclsRequest, DeleteAclsResponse, DescribeAclsRequest, DescribeAclsResponse)
+from ottla.protocol.messages.sasl import (SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse)
+from ottla.protocol.messages.scram_credentials import (AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse)
 from ottla.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
 from ottla.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, AddPartitionsToTxnResponse
 from ottla.protocol.messages.alter_configs import AlterConfigsRequest, AlterConfigsResponse
@@ -72,6 +75,7 @@ LEAVE_GROUP = Api(13, LeaveGroupRequest, LeaveGroupResponse, 0, 5, 4)
 SYNC_GROUP = Api(14, SyncGroupRequest, SyncGroupResponse, 0, 5, 4)
 DESCRIBE_GROUPS = Api(15, DescribeGroupsRequest, DescribeGroupsResponse, 0, 6, 5)
 LIST_GROUPS = Api(16, ListGroupsRequest, ListGroupsResponse, 0, 5, 3)
+SASL_HANDSHAKE = Api(17, SaslHandshakeRequest, SaslHandshakeResponse, 0, 1, 2)
 API_VERSIONS = Api(API_VERSIONS_KEY, ApiVersionsRequest, ApiVersionsResponse, 0, 5, 3)
 CREATE_TOPICS = Api(19, CreateTopicsRequest, CreateTopicsResponse, 2, 7, 5)
 DELETE_TOPICS = Api(20, DeleteTopicsRequest, DeleteTopicsResponse, 1, 6, 4)
@@ -83,9 +87,13 @@ ADD_OFFSETS_TO_TXN = Api(25, AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, 0,
 END_TXN = Api(26, EndTxnRequest, EndTxnResponse, 0, 5, 3)
 WRITE_TXN_MARKERS = Api(27, WriteTxnMarkersRequest, WriteTxnMarkersResponse, 1, 2, 1)
 TXN_OFFSET_COMMIT = Api(28, TxnOffsetCommitRequest, TxnOffsetCommitResponse, 0, 6, 3)
+DESCRIBE_ACLS = Api(29, DescribeAclsRequest, DescribeAclsResponse, 1, 3, 2)
+CREATE_ACLS = Api(30, CreateAclsRequest, CreateAclsResponse, 1, 3, 2)
+DELETE_ACLS = Api(31, DeleteAclsRequest, DeleteAclsResponse, 1, 3, 2)
 DESCRIBE_CONFIGS = Api(32, DescribeConfigsRequest, DescribeConfigsResponse, 1, 4, 4)
 ALTER_CONFIGS = Api(33, AlterConfigsRequest, AlterConfigsResponse, 0, 2, 2)
 DESCRIBE_LOG_DIRS = Api(35, DescribeLogDirsRequest, DescribeLogDirsResponse, 1, 5, 2)
+SASL_AUTHENTICATE = Api(36, SaslAuthenticateRequest, SaslAuthenticateResponse, 0, 2, 2)
 CREATE_PARTITIONS = Api(37, CreatePartitionsRequest, CreatePartitionsResponse, 0, 3, 2)
 DELETE_GROUPS = Api(42, DeleteGroupsRequest, DeleteGroupsResponse, 0, 3, 2)
 ELECT_LEADERS = Api(43, ElectLeadersRequest, ElectLeadersResponse, 0, 2, 2)
@@ -95,6 +103,8 @@ ALTER_PARTITION_REASSIGNMENTS = Api(
 )
 LIST_PARTITION_REASSIGNMENTS = Api(46, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, 0, 0, 0)
 OFFSET_DELETE = Api(47, OffsetDeleteRequest, OffsetDeleteResponse, 0, 0, 1)
+DESCRIBE_USER_SCRAM_CREDENTIALS = Api(50, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse, 0, 0, 0)
+ALTER_USER_SCRAM_CREDENTIALS = Api(51, AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, 0, 0, 0)
 DESCRIBE_CLUSTER = Api(60, DescribeClusterRequest, DescribeClusterResponse, 0, 2, 0)
 DESCRIBE_PRODUCERS = Api(61, DescribeProducersRequest, DescribeProducersResponse, 0, 0, 0)
 DESCRIBE_TRANSACTIONS = Api(65, DescribeTransactionsRequest, DescribeTransactionsResponse, 0, 0, 0)

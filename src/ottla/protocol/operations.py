@@ -1,9 +1,14 @@
-"""Kafka's ACL operations, and the bit fields in which responses say which of them a client may perform."""
+"""The vocabulary of Kafka's ACLs, and the bit fields in which responses say what a client may do."""
 
 import enum
 
+CLUSTER_NAME = "kafka-cluster"  # The one resource of its type.
+WILDCARD = "*"
+
 
 class Operation(enum.IntEnum):
+    ANY = 1  # Only in a filter, as in each enum here.
+    ALL = 2
     READ = 3
     WRITE = 4
     CREATE = 5
@@ -14,6 +19,32 @@ class Operation(enum.IntEnum):
     DESCRIBE_CONFIGS = 10
     ALTER_CONFIGS = 11
     IDEMPOTENT_WRITE = 12
+    CREATE_TOKENS = 13
+    DESCRIBE_TOKENS = 14
+    TWO_PHASE_COMMIT = 15
+
+
+class ResourceType(enum.IntEnum):
+    ANY = 1
+    TOPIC = 2
+    GROUP = 3
+    CLUSTER = 4
+    TRANSACTIONAL_ID = 5
+    DELEGATION_TOKEN = 6
+    USER = 7
+
+
+class PatternType(enum.IntEnum):
+    ANY = 1
+    MATCH = 2  # In a filter: every ACL that bears on the resource of that name.
+    LITERAL = 3
+    PREFIXED = 4
+
+
+class PermissionType(enum.IntEnum):
+    ANY = 1
+    DENY = 2
+    ALLOW = 3
 
 
 def _bits(*operations: Operation) -> int:

@@ -1,0 +1,1 @@
+"""TLS, for a broker's listeners and for outgoing connections alike."""
