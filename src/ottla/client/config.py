@@ -19,7 +19,7 @@ Positive = Annotated[int, Meta(ge=1, le=_INT32_MAX)]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 StoreType = Literal["PEM", "PKCS12", "JKS"]
-TlsVersion = Literal["TLSv1.2", "TLSv1.3"]
+TlsVersion = Literal["TLSv1.2", "TLSv1.3", "TLSv1.1", "TLSv1"]  # Older files list the last two, which are never used.
 Text = str | None
 
 

@@ -1,9 +1,14 @@
 """The table of APIs: key, messages, lowest and highest version, first flexible version."""
 
 from ottla.protocol.api import API_VERSIONS_KEY, Api
-from ottla.protocol.messages.acls import (CreateAclsRequest, CreateAclsResponse, DeleteAclsRequest, DeleteAclsResponse, DescribeAclsRequest, DescribeAclsResponse)
-from ottla.protocol.messages.sasl import (SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse)
-from ottla.protocol.messages.scram_credentials import (AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse)
+from ottla.protocol.messages.acls import (
+    CreateAclsRequest,
+    CreateAclsResponse,
+    DeleteAclsRequest,
+    DeleteAclsResponse,
+    DescribeAclsRequest,
+    DescribeAclsResponse,
+)
 from ottla.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
 from ottla.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, AddPartitionsToTxnResponse
 from ottla.protocol.messages.alter_configs import AlterConfigsRequest, AlterConfigsResponse
@@ -58,6 +63,18 @@ from ottla.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDel
 from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchResponse
 from ottla.protocol.messages.offset_for_leader_epoch import OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse
 from ottla.protocol.messages.produce import ProduceRequest, ProduceResponse
+from ottla.protocol.messages.sasl import (
+    SaslAuthenticateRequest,
+    SaslAuthenticateResponse,
+    SaslHandshakeRequest,
+    SaslHandshakeResponse,
+)
+from ottla.protocol.messages.scram_credentials import (
+    AlterUserScramCredentialsRequest,
+    AlterUserScramCredentialsResponse,
+    DescribeUserScramCredentialsRequest,
+    DescribeUserScramCredentialsResponse,
+)
 from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest, TxnOffsetCommitResponse
 from ottla.protocol.messages.write_txn_markers import WriteTxnMarkersRequest, WriteTxnMarkersResponse
@@ -103,7 +120,9 @@ ALTER_PARTITION_REASSIGNMENTS = Api(
 )
 LIST_PARTITION_REASSIGNMENTS = Api(46, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, 0, 0, 0)
 OFFSET_DELETE = Api(47, OffsetDeleteRequest, OffsetDeleteResponse, 0, 0, 1)
-DESCRIBE_USER_SCRAM_CREDENTIALS = Api(50, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse, 0, 0, 0)
+DESCRIBE_USER_SCRAM_CREDENTIALS = Api(
+    50, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse, 0, 0, 0
+)
 ALTER_USER_SCRAM_CREDENTIALS = Api(51, AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, 0, 0, 0)
 DESCRIBE_CLUSTER = Api(60, DescribeClusterRequest, DescribeClusterResponse, 0, 2, 0)
 DESCRIBE_PRODUCERS = Api(61, DescribeProducersRequest, DescribeProducersResponse, 0, 0, 0)

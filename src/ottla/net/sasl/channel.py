@@ -5,7 +5,7 @@ import math
 import os
 
 from ottla.host import Host
-from ottla.net.channel import Awaited, Channel, ChannelClosed, LoginRefused, WrongProtocol
+from ottla.net.channel import Awaited, Channel, LoginRefused, WrongProtocol
 from ottla.net.sasl.scram import PLAIN, SCRAM_BY_NAME, BadToken, Scram, ScramClient
 from ottla.protocol.api import Api, Request, Response
 from ottla.protocol.apis import SASL_AUTHENTICATE, SASL_HANDSHAKE
@@ -107,7 +107,7 @@ class SaslChannel(Channel):
         """After a failure the owner connects again, and that login tells it why."""
         try:
             await self.log_in()
-        except ChannelClosed as error:
+        except Exception as error:
             self.close(f"logging in again failed: {error}")
             return
         held, self._held, self._renewal = self._held, [], None
