@@ -45,6 +45,11 @@ _ADVICE: dict[int, str] = {
     ErrorCode.INCONSISTENT_GROUP_PROTOCOL: "Name an assignor of the other members in partition_assignment_strategy.",
     ErrorCode.INVALID_SESSION_TIMEOUT: "Keep session_timeout_ms within the broker's group.*.session.timeout.ms.",
     ErrorCode.OFFSET_METADATA_TOO_LARGE: "Shorten the metadata, or raise the broker's offset.metadata.max.bytes.",
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED: "Ask for an ACL on the topic for this user. The broker logs what it denied.",
+    ErrorCode.GROUP_AUTHORIZATION_FAILED: "Ask for an ACL on the group for this user. The broker logs what it denied.",
+    ErrorCode.CLUSTER_AUTHORIZATION_FAILED: "Ask for an ACL on the cluster, or for a producer Write on any topic.",
+    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Ask for an ACL on the transactional id for this user.",
+    ErrorCode.SECURITY_DISABLED: "Set authorizer.class.name on every broker.",
     ErrorCode.KAFKA_STORAGE_ERROR: "See that broker's log.",
 }
 
@@ -69,6 +74,18 @@ class Disconnected(ClientError):
     """The connection ended with a request in flight, which may or may not have been carried out."""
 
     is_retriable = True
+
+
+class AuthenticationFailed(ClientError):
+    """The broker did not let this client in, as after a wrong password. Nothing else was sent."""
+
+
+class UntrustedCertificate(AuthenticationFailed):
+    """This client does not trust the broker's certificate, or the broker does not trust this client's."""
+
+
+class ProtocolMismatch(AuthenticationFailed):
+    """The listener has another `security_protocol` or `sasl_mechanism` than this client."""
 
 
 class UnsupportedBroker(ClientError):

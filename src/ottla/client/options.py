@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ import msgspec
 
 from ottla.client.config import ClientConfig
 from ottla.client.errors import InvalidUse
+from ottla.client.security import check_unknown_entry
 from ottla.host import Host, system_host
 from ottla.textfiles.entry import Entry, SettingsError, shown
 from ottla.textfiles.properties import read_properties
@@ -34,7 +36,9 @@ def resolve(kind: type[Config], servers: Servers, options: Mapping[str, object])
     values |= {name: _from_keyword(name, value, types) for name, value in given.items()}
     if "bootstrap_servers" not in values:
         raise InvalidUse('no broker was named. Pass one, like "localhost:9092", or set bootstrap.servers in the file.')
-    return kind(**values)
+    config = kind(**values)
+    _ = config.security  # A mistake there shows now, and not at the first connection.
+    return config
 
 
 def running_host(client: object, host: Host | None) -> Host:
@@ -61,7 +65,7 @@ def _from_keyword(name: str, value: object, types: Mapping[str, Any]) -> Any:
         advice = f"Did you mean {likely}?" if likely else "See docs/client-options.md."
         raise InvalidUse(f"this client has no option {shown(name)}. {advice}")
     try:
-        return msgspec.convert(value, types[name])
+        return msgspec.convert(os.fspath(value) if isinstance(value, os.PathLike) else value, types[name])
     except msgspec.ValidationError as error:
         raise InvalidUse(f"{name}={_visible(name, repr(value))}: {_cause(error, types[name])}") from None
 
@@ -77,7 +81,9 @@ def _from_file(file: Path, types: Mapping[str, Any]) -> dict[str, Any]:
     for entry in entries:
         if (name := entry.key.replace(".", "_")) in types:
             values[name] = _from_entry(name, entry, types[name])
-        elif likely := _likely(name, types, cutoff=0.9):
+            continue
+        check_unknown_entry(entry, likely := _likely(name, types, cutoff=0.9))
+        if likely:
             warnings.append(entry.locate(f"{shown(entry.key)} is ignored. Did you mean {likely.replace('_', '.')}?"))
     for warning in warnings:
         logger.warning("%s", warning)

@@ -3,12 +3,14 @@
 import msgspec
 
 from ottla.metadata.image import Policy
+from ottla.net.dialing import PLAINTEXT, Security
 from ottla.protocol.validation import BatchRules
 from ottla.storage.config import LogConfig
 
 
 class ReplicationConfig(msgspec.Struct, frozen=True):
     listener: str = "PLAINTEXT"  # The one on which brokers reach each other.
+    security: Security = PLAINTEXT  # How this broker proves itself there.
     max_lag_ms: int = 30_000
     fetch_wait_ms: int = 500
     fetch_partition_bytes: int = 1 << 20
