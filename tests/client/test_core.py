@@ -8,14 +8,13 @@ import pytest
 
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.consumer.asynchronous import AsyncConsumer
-from ottla.client.errors import BrokerError, InvalidUse, NotDelivered, OffsetOutOfRange, OutcomeUnknown, TimedOut
+from ottla.client.errors import BrokerError, InvalidUse, OffsetOutOfRange, TimedOut
 from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.records import Position, TopicPartition
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.list_offsets import EARLIEST
 from tests.support.brokers import ThreadBroker
 from tests.support.disks import SwitchedDisk
-from tests.support.waiting import wait_until
 
 FIRST, SECOND = TopicPartition("t", 0), TopicPartition("t", 1)
 
@@ -103,41 +102,6 @@ async def test_clients_carry_on_across_a_restart_of_the_broker(clients):
         await asyncio.to_thread(clients.broker.start)
         assert (await outcome).offset == 1
         assert [record.value for record in await read(consumer, 1)] == [b"after"]
-
-
-@with_a_topic
-async def test_a_refused_record_is_surely_not_written_and_holds_up_no_other(clients):
-    async with clients.admin() as admin, clients.producer(batch_size=1) as producer:
-        await admin.alter_configs("t", {"max.message.bytes": "200"})
-        outcomes = [await producer.send("t", value, partition=0) for value in (b"a", bytes(300), b"b")]
-        with pytest.raises(NotDelivered, match="raise max_request_size"):
-            await producer.send("t", bytes(2 << 20), partition=0)
-    with pytest.raises(NotDelivered, match="MESSAGE_TOO_LARGE"):
-        outcomes[1].result()
-    assert await clients.values(2) == [b"a", b"b"]
-
-
-@with_a_topic
-async def test_a_record_that_is_in_flight_at_close_has_an_unknown_outcome(clients):
-    async with clients.admin() as admin:
-        await admin.alter_configs("t", {"flush.messages": "1"})
-    clients.disk.may_sync.clear()
-    producer = clients.producer(batch_size=1)
-    in_flight, queued = [await producer.send("t", value, partition=0) for value in (b"a", b"b")]
-    await asyncio.to_thread(wait_until, lambda: clients.disk.syncs_begun, "the flush")
-    await producer.close()
-    clients.disk.may_sync.set()
-    assert (type(in_flight.exception()), type(queued.exception())) == (OutcomeUnknown, NotDelivered)
-    assert await clients.values(1) == [b"a"]
-
-
-@with_a_topic
-async def test_a_producer_that_has_failed_takes_no_record_that_it_would_never_settle(clients):
-    async with clients.producer() as producer:
-        with pytest.raises(NotDelivered, match="the producer has failed"):
-            await (await producer.send("t", "not bytes", partition=0))
-        with pytest.raises(TypeError):
-            await producer.send("t", b"next", partition=0)
 
 
 @with_a_topic

@@ -32,6 +32,7 @@ class Cluster:
         self.host = host
         self.config = config
         self.metadata = MetadataCache()
+        self.max_versions: dict[int, int] = {}  # By API key, where a version's meaning matters, as in transactions.
         self._bootstrap = parse_addresses(config.bootstrap_servers)
         self._connections: dict[tuple[Address, Lane], Connection] = {}
         self._connecting: dict[tuple[Address, Lane], asyncio.Lock] = {}
@@ -67,6 +68,7 @@ class Cluster:
             except Unreachable as error:
                 self._failed_at_ms[address] = self.host.clock.monotonic_ms()
                 raise Unreachable(f"{error}. {self._advice(address)}") from error
+            connection.max_versions = self.max_versions
             if self._is_closed:
                 connection.channel.close()
             return connection

@@ -1,6 +1,7 @@
 """A connection to one broker, which speaks the highest version of each API that both sides know."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import ottla
@@ -10,7 +11,7 @@ from ottla.host import Host
 from ottla.net.channel import Channel, ChannelClosed
 from ottla.protocol import apis
 from ottla.protocol.api import Api, Request, Response
-from ottla.protocol.messages.api_versions import ApiVersionsRequest, VersionRange
+from ottla.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse
 
 # The client is written for Kafka 3.0 and later, whose brokers all answer this version.
 _API_VERSIONS_VERSION = 3
@@ -43,10 +44,12 @@ def parse_addresses(text: str) -> list[Address]:
 
 
 class Connection:
-    def __init__(self, channel: Channel, config: ClientConfig, served: list[VersionRange]) -> None:
+    def __init__(self, channel: Channel, config: ClientConfig, served: ApiVersionsResponse) -> None:
         self.channel = channel
         self._timeout_ms = config.request_timeout_ms
-        self._served = {entry.api_key: entry for entry in served}
+        self._served = {entry.api_key: entry for entry in served.api_keys}
+        self.features = {feature.name: feature.max_version_level for feature in served.finalized_features}
+        self.max_versions: Mapping[int, int] = {}
 
     @classmethod
     async def open(cls, host: Host, address: Address, config: ClientConfig) -> Self:
@@ -62,10 +65,12 @@ class Connection:
                 raise
         except ChannelClosed as error:
             raise Unreachable(str(error)) from error
-        return cls(channel, config, response.api_keys)
+        return cls(channel, config, response)
 
     def version(self, api: Api[Request, Response]) -> int:
         spoken, served = _SPOKEN.get(api.key, api.versions), self._served.get(api.key)
+        if api.key in self.max_versions:
+            spoken = range(spoken[0], self.max_versions[api.key] + 1)
         if served is None or (version := min(spoken[-1], served.max_version)) < max(spoken[0], served.min_version):
             raise UnsupportedBroker(
                 f"{self.channel.address} serves none of versions {spoken[0]} to {spoken[-1]} of {api.name}. "

@@ -114,6 +114,14 @@ class OutcomeUnknown(ClientError):
     """The record or change may have been stored, or may yet be."""
 
 
+class TransactionAborted(ClientError):
+    """None of the transaction's records or offsets will count. The producer can run it again."""
+
+
+class ProducerFenced(ClientError):
+    """A newer producer has this transactional id, or the broker has ended a transaction that took too long."""
+
+
 class OffsetOutOfRange(ClientError):
     def __init__(self, partition: TopicPartition, offset: int | None) -> None:
         cause = "no position to start from" if offset is None else f"no offset {offset}"

@@ -1,12 +1,13 @@
 """What a client remembers of the cluster. Brokers hear news at different times, so it never steps back an epoch."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from ottla.client.connection import Address
 from ottla.client.errors import BrokerError
 from ottla.client.records import TopicPartition
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.leaders import LeaderAndEpoch, NodeEndpoint
 from ottla.protocol.messages.metadata import MetadataResponse
 
 
@@ -47,6 +48,17 @@ class MetadataCache:
             for entry in topic.partitions:
                 if entry.leader_epoch >= known.leaders.get(entry.partition_index, (-1, -1))[0]:
                     known.leaders[entry.partition_index] = (entry.leader_epoch, entry.leader_id)
+
+    def take_hint(self, place: TopicPartition, hint: LeaderAndEpoch | None, brokers: Iterable[NodeEndpoint]) -> bool:
+        """A refusal may name the new leader (KIP-951). True if that was news."""
+        topic = self._topics.get(place.topic)
+        if hint is None or hint.leader_id < 0 or topic is None or place.partition not in topic.leaders:
+            return False
+        if hint.leader_epoch <= topic.leaders[place.partition][0]:
+            return False
+        self.brokers |= {broker.node_id: Address(broker.host, broker.port) for broker in brokers}
+        topic.leaders[place.partition] = (hint.leader_epoch, hint.leader_id)
+        return True
 
     def forget(self, topic: str) -> None:
         self._topics.pop(topic, None)
