@@ -32,7 +32,8 @@ class Table(Workload):
                 self.outcomes[name] = (place, sent)
             await self.world.sleep(self.random.uniform(0, 200))
             await self.world.stirred(600)
-        await self.producer.flush()
+        with contextlib.suppress(NotDelivered, OutcomeUnknown):
+            await self.producer.flush()
 
     async def verify(self):
         copies = self.topic.copies()

@@ -18,7 +18,9 @@ class Topics(Workload):
     async def prepare(self):
         host, options = self.world.client_host("tenant"), self.world.client_options("tenant")
         self.admin = AsyncAdmin(_host=host, **options)
-        self.producer = AsyncProducer(_host=host, **options, delivery_timeout_ms=1000)
+        self.producer = AsyncProducer(
+            _host=host, **options, delivery_timeout_ms=1000, max_block_ms=1000, allow_auto_create_topics=False
+        )
         self.exists = False
         self.is_in_doubt = False  # A request that was given up may take effect at any later time.
 

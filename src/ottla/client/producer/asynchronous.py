@@ -1,118 +1,275 @@
-"""The producer: idempotent, ordered within a partition, and acknowledged by every replica in sync."""
+"""The producer, for asyncio. The blocking one runs this on a thread."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import Self, Unpack
+import contextlib
+import functools
+import inspect
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, Generic, Literal, Self, Unpack, overload
 
 from ottla.client.cluster import Cluster
-from ottla.client.errors import NotDelivered
+from ottla.client.errors import ClientError, InvalidUse, TimedOut
 from ottla.client.options import Servers, resolve, running_host
-from ottla.client.producer.batches import Batch, BatchQueue
+from ottla.client.producer import consumed, exits, partitioners
+from ottla.client.producer.accumulator import Accumulator, Callback, Waiting
+from ottla.client.producer.admission import Admission
+from ottla.client.producer.backlog import Backlog
 from ottla.client.producer.config import ProducerConfig, ProducerOptions
+from ottla.client.producer.delivery import Delivery, Home
+from ottla.client.producer.draft import Headers
 from ottla.client.producer.sender import Sender
-from ottla.client.records import RecordMetadata, TopicPartition
+from ottla.client.producer.stages import ProducerInterceptor, Stages
+from ottla.client.producer.transactions import Transactions
+from ottla.client.records import GroupMetadata, K, V
+from ottla.client.serialization import Serializer
 from ottla.host import Host
-from ottla.host.tasks import Tasks
-from ottla.protocol.batch import Record
-from ottla.protocol.records import Header
 
-_RECORD_OVERHEAD_BYTES = 21  # The most that a record's lengths and deltas take.
-_HEADER_OVERHEAD_BYTES = 10
+logger = logging.getLogger("ottla.client")
+
+GRACE_S = 1.0  # What records and an abort get after Ctrl-C or a cancellation.
+_LOOP_END_S = 10.0  # What they get when the event loop ends under a producer that is still open.
 
 
-class AsyncProducer:
+class AsyncProducer(Generic[K, V]):
+    """Sends records from one event loop. By default each is stored once, in order, on every replica in sync."""
+
+    @overload
     def __init__(
-        self, bootstrap_servers: Servers = None, *, _host: Host | None = None, **options: Unpack[ProducerOptions]
+        self: "AsyncProducer[K, Any]",
+        bootstrap_servers: Servers = None,
+        *,
+        key_serializer: Serializer[K] | None = None,
+        value_serializer: Literal["json"],
+        interceptors: Iterable[ProducerInterceptor] = (),
+        _host: Host | None = None,
+        **options: Unpack[ProducerOptions],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        bootstrap_servers: Servers = None,
+        *,
+        key_serializer: Serializer[K] | None = None,
+        value_serializer: Serializer[V] | None = None,
+        interceptors: Iterable[ProducerInterceptor] = (),
+        _host: Host | None = None,
+        **options: Unpack[ProducerOptions],
+    ) -> None: ...
+
+    def __init__(
+        self,
+        bootstrap_servers: Servers = None,
+        *,
+        key_serializer: Any = None,
+        value_serializer: Any = None,
+        interceptors: Iterable[ProducerInterceptor] = (),
+        _host: Host | None = None,
+        **options: Any,
     ) -> None:
+        own_partitioner = options.pop("partitioner") if callable(options.get("partitioner")) else None
         config = resolve(ProducerConfig, bootstrap_servers, options)
+        stages = Stages(
+            config.key_serializer if key_serializer is None else key_serializer,
+            config.value_serializer if value_serializer is None else value_serializer,
+            interceptors,
+        )
         host = running_host(self, _host)
         self._clock = host.clock
-        self._config = config
-        self._cluster = Cluster(host, config)
-        self._sender = Sender(self._cluster, config)
-        self._free_bytes = config.buffer_memory
-        self._freed = asyncio.Event()
-        self._line = asyncio.Lock()  # Those who wait for room keep their order.
-        self._waiting = 0
-        self._tasks = Tasks()
-        self._tasks.spawn(self._sender.run())
+        self._home = Home(threading.Lock(), threading.get_ident(), os.getpid())
+        self._cluster = cluster = Cluster(host, config, creates_topics=config.allow_auto_create_topics)
+        partitioner = own_partitioner or partitioners.BY_NAME[config.partitioner]
+        self._accumulator = Accumulator(config, stages, partitioner, host.clock, self._home)
+        self._backlog = backlog = Backlog(self._accumulator, config, host.clock)
+        self._admission = Admission(cluster, config, backlog)
+        name = config.transactional_id
+        self._transactions = None if name is None else Transactions(cluster, config, name, backlog)
+        self._sender = Sender(cluster, config, backlog, self._admission, self._transactions)
+        self._accumulator.wake = self._sender.wake
+        self._is_closed = False
+        self._keeper = asyncio.get_running_loop().create_task(self._keep())
+        exits.watch(self, exits.Duties(self._report_at_exit, self._disown))
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            if kind is None or issubclass(kind, Exception):
-                await self.flush()
-        finally:
+        if kind is None:
             await self.close()
+        elif os.getpid() == self._home.process_id:
+            await self._close_and_log(None if issubclass(kind, Exception) else GRACE_S)
 
     async def send(
         self,
         topic: str,
-        value: bytes | None,
+        value: V | None,
         *,
-        partition: int,
-        key: bytes | None = None,
-        headers: Sequence[Header] = (),
+        key: K | None = None,
+        partition: int | None = None,
+        headers: Headers | None = None,
         timestamp: int | None = None,
-    ) -> asyncio.Future[RecordMetadata]:
-        """Returns once the record is in the buffer. The future gives its place, NotDelivered or OutcomeUnknown."""
-        place, config = TopicPartition(topic, partition), self._config
-        size_bytes = _RECORD_OVERHEAD_BYTES + len(key or b"") + len(value or b"")
-        size_bytes += sum(_HEADER_OVERHEAD_BYTES + len(name) + len(data or b"") for name, data in headers)
-        if size_bytes > min(config.max_request_size, config.buffer_memory):
-            limit = "max_request_size" if size_bytes > config.max_request_size else "buffer_memory"
-            raise NotDelivered(f"a record for {place} takes {size_bytes} bytes. Send less, or raise {limit}.")
-        if self._waiting or size_bytes > self._free_bytes:
-            await self._wait_for_room(place, size_bytes)
-        self._cluster.check_open()
-        if self._sender.failure is not None:
-            raise self._sender.failure
-        if (queue := self._sender.queues.get(place)) is None:
-            queue = self._sender.queues[place] = BatchQueue(place, config, self._release)
-            self._cluster.use_topic(topic)
-        self._free_bytes -= size_bytes
-        record = Record(key, value, self._clock.now_ms() if timestamp is None else timestamp, tuple(headers))
-        outcome: asyncio.Future[RecordMetadata] = asyncio.get_running_loop().create_future()
-        if queue.add(record, size_bytes, outcome, self._clock.monotonic_ms()):
-            self._sender.wake.set()
-        return outcome
+        on_delivery: Callback | None = None,
+    ) -> Delivery:
+        """Returns once the record is in the buffer. Await the result for its partition and offset."""
+        accumulator = self._accumulator
+        sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+        if type(sent) is Waiting:
+            return await self._admission.admit(sent)
+        if accumulator.has_filled:  # Or a caller who awaits nothing else would fill the buffer before anything left.
+            accumulator.has_filled = False
+            await asyncio.sleep(0)
+        return sent  # type: ignore[return-value]
 
-    async def flush(self) -> None:
-        """Waits until every record sent so far has its outcome."""
-        self._stop_lingering()
-        batches = [batch for queue in self._sender.queues.values() for batch in queue.batches]
-        if outcomes := [outcome for batch in batches for outcome in batch.outcomes if not outcome.done()]:
-            await asyncio.wait(outcomes)
+    async def partitions_for(self, topic: str) -> list[int]:
+        """The topic's partitions. Like `send`, it may create the topic, and waits for at most max_block_ms."""
+        self._check_process()
+        return await self._admission.partitions_for(topic)
 
-    async def close(self) -> None:
-        """At once: records that are still on their way fail."""
-        self._cluster.close()
-        self._sender.abandon("the producer was closed first. Call flush() before close().")
-        await self._tasks.close()
-
-    async def _wait_for_room(self, place: TopicPartition, size_bytes: int) -> None:
-        self._waiting += 1
+    async def flush(self, timeout: float | None = None) -> None:
+        """Waits until every record sent so far has its outcome, and raises the failures that nobody has looked at."""
+        self._check_process()
         try:
-            async with self._clock.timeout(self._config.max_block_ms), self._line:
-                while size_bytes > self._free_bytes:
-                    self._stop_lingering()
-                    self._freed.clear()
-                    await self._freed.wait()
+            async with self._within(timeout):
+                await self._backlog.drain()
         except TimeoutError:
-            raise NotDelivered(
-                f"a record for {place} found the buffer full for max_block_ms ({self._config.max_block_ms}). "
-                "Check that the brokers are running, send more slowly, or raise buffer_memory."
+            obstacle = self._backlog.obstacle
+            raise TimedOut(
+                f"after {timeout} s, {self._backlog.record_count} of the records are still on their way: "
+                f"{obstacle or 'the brokers have not answered yet.'}"
             ) from None
+        if failure := self._backlog.failures.take():
+            raise failure
+
+    async def close(self, timeout: float | None = None) -> None:
+        """Flushes, or aborts an open transaction. Records that are on their way after `timeout` seconds fail."""
+        if os.getpid() != self._home.process_id:
+            return
+        refusal = functools.partial(InvalidUse, "this producer has been closed. Make a new one.")
+        self._backlog.refuse(refusal, for_good=True)
+        is_interrupted = True
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with self._within(timeout):
+                    await self._abort_left_open()
+                    await self._backlog.drain()
+                    await self._sender.unanswered.drain()
+            is_interrupted = False
         finally:
-            self._waiting -= 1
+            self._is_closed = True
+            obstacle = self._backlog.obstacle
+            self._sender.stop(refusal, f"the producer was closed first. {obstacle or 'Give close() more time.'}")
+            self._cluster.close()
+            exits.forget(self)
+            failure = self._backlog.failures.take()
+            if failure and is_interrupted:
+                logger.error("%s", failure)
+            if self._keeper is not asyncio.current_task():
+                self._keeper.cancel()
+                await asyncio.wait([self._keeper])
+            await self._sender.close()
+        if failure:
+            raise failure
 
-    def _stop_lingering(self) -> None:
-        for queue in self._sender.queues.values():
-            queue.stop_lingering()
-        self._sender.wake.set()
+    @contextlib.asynccontextmanager
+    async def transaction(self, consumer: consumed.Source | None = None) -> AsyncIterator[None]:
+        """Commits what the block sends, with the consumer's positions. Or else it aborts, and rewinds the consumer."""
+        reading = None if consumer is None else consumed.Reading(consumer)
+        has_begun = False
+        try:
+            await self.begin_transaction()
+            has_begun = True
+            yield
+            if reading is not None:
+                await self.send_offsets(*reading.offsets())
+            await self.commit_transaction()
+        except BaseException as error:
+            try:
+                if has_begun:
+                    await self._abort_after(error)
+            finally:
+                if reading is not None and inspect.isawaitable(rewinding := reading.rewind()):
+                    await rewinding
+            raise
 
-    def _release(self, batch: Batch) -> None:
-        self._free_bytes += batch.size_bytes
-        self._freed.set()
+    async def init_transactions(self) -> None:
+        """Shuts out earlier producers with this transactional_id, and ends what they left open. `begin` does so too."""
+        await self._transactional().start()
+
+    async def begin_transaction(self) -> None:
+        await self._transactional().begin()
+
+    async def send_offsets(self, offsets: consumed.Offsets, group: GroupMetadata | str) -> None:
+        """Has the open transaction commit these too: for each partition, the next offset that the group is to read."""
+        await self._transactional().send_offsets(*consumed.checked(offsets, group))
+
+    async def commit_transaction(self) -> None:
+        """Flushes and commits. If it cannot, it aborts and raises TransactionAborted."""
+        await self._transactional().commit()
+
+    async def abort_transaction(self) -> None:
+        """Does nothing if no transaction is open."""
+        await self._transactional().abort()
+
+    def _transactional(self) -> Transactions:
+        self._check_process()
+        self._cluster.check_open()
+        if self._transactions is None:
+            raise InvalidUse('transactions need a producer with an id of its own, like transactional_id="billing-1".')
+        return self._transactions
+
+    async def _abort_after(self, error: BaseException) -> None:
+        """The caller's error stays the one that is raised, unless this producer turns out to be finished."""
+        if self._transactions is not None and self._transactions.is_abortable and not self._is_closed:
+            try:
+                async with self._within(None if isinstance(error, Exception) else GRACE_S):
+                    await self._transactions.abort()
+            except (TimeoutError, TimedOut):
+                logger.warning("a transaction could not be aborted yet. The next one, or its timeout, will do so.")
+
+    async def _abort_left_open(self) -> None:
+        if self._transactions is not None and self._transactions.is_abortable and not self._is_closed:
+            logger.warning("the producer is closing with a transaction open, and aborts it.")
+            with contextlib.suppress(ClientError):
+                await self._transactions.abort()
+
+    def _within(self, timeout_s: float | None) -> contextlib.AbstractAsyncContextManager[None]:
+        return contextlib.nullcontext() if timeout_s is None else self._clock.timeout(max(timeout_s, 0) * 1000)
+
+    async def _close_and_log(self, timeout: float | None) -> None:
+        """For when there is nobody to raise to, or another exception is on its way."""
+        try:
+            await self.close(timeout)
+        except ClientError as error:
+            logger.error("%s", error)
+
+    async def _keep(self) -> None:
+        """`asyncio.run` ends by cancelling every task and waiting for it. That is the last chance to deliver."""
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            if not self._is_closed:
+                self._sender.revive()
+                await self._close_and_log(_LOOP_END_S)
+            raise
+
+    def _report_at_exit(self) -> None:
+        """The loop has stopped without ending its tasks, so nothing more can be sent."""
+        count = self._backlog.record_count
+        if failure := self._backlog.failures.take():
+            logger.error("%s", failure)
+        if count:
+            logger.error("an AsyncProducer was never closed, and %d of its records may be lost.", count)
+
+    def _disown(self) -> None:
+        self._backlog.refuse(_forked, for_good=True)
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._home.process_id:
+            raise _forked()
+
+
+def _forked() -> InvalidUse:
+    return InvalidUse("this producer was made in another process, before a fork. Make a new one after forking.")

@@ -1,0 +1,202 @@
+"""The path of one record, in its sender's thread: interceptors, serializers, partitioner, batch. Compiled by Cython.
+
+It needs no future, task or change of thread. A record that must wait, for room or to hear of its topic, is handed back.
+"""
+
+import asyncio
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ottla.client.errors import ClientError, InvalidUse, NotDelivered
+from ottla.client.producer.config import Partitioner, ProducerConfig
+from ottla.client.producer.delivery import Delivery, Home
+from ottla.client.producer.draft import Draft, Headers, encode_headers
+from ottla.client.producer.stages import Stages
+from ottla.client.records import TopicPartition
+from ottla.host import Clock
+from ottla.protocol.batch import HEADER_BYTES
+
+_BATCH_OVERHEAD_BYTES = HEADER_BYTES
+_RECORD_OVERHEAD_BYTES = 31  # The most that a record's lengths and deltas take.
+_NO_HEADERS = b"\0"
+
+Callback = Callable[[Delivery], object]
+
+
+class Waiting(NamedTuple):
+    """A record that is ready but for its place."""
+
+    topic: str
+    partition: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: bytes
+    timestamp: int
+    on_delivery: Callback | None
+
+
+class Route:
+    """What is known of one topic, and its open batches."""
+
+    def __init__(self, turn: int) -> None:
+        self.partition_count = 0
+        self.available: list[int] = []  # Those with a leader, or else all.
+        self.drafts: dict[int, Draft] = {}
+        self.turn = turn  # Modulo the available ones, where a record without a key goes.
+        self.turn_bytes = 0
+        self.is_used = True
+        self.is_forgotten = False
+        self.waiting = 0
+        self.line = asyncio.Lock()  # Those who wait keep their order.
+
+
+class Accumulator:
+    def __init__(
+        self, config: ProducerConfig, stages: Stages, partitioner: Partitioner, clock: Clock, home: Home
+    ) -> None:
+        self._stages = stages
+        self._intercepts = bool(stages.on_send)
+        self._observers = list(stages.on_delivery)
+        self._encodes_keys = stages.key_encoder is not None
+        self._encodes_values = stages.value_encoder is not None
+        self._partitioner = partitioner
+        self._now_ms = clock.now_ms
+        self._monotonic_ms = clock.monotonic_ms
+        self._home = home
+        self.lock = home.lock
+        self._max_request_bytes = config.max_request_size
+        self._buffer_bytes = config.buffer_memory
+        self._batch_bytes = min(config.batch_size, config.max_request_size)
+        self._turn_limit_bytes = self._batch_bytes - HEADER_BYTES if config.keyless_partitioner == "sticky" else 0
+        self._begun: list[Draft] = []  # Those that the sender has yet to hear of.
+        self.routes: dict[str, Route] = {}
+        self.free_bytes = config.buffer_memory
+        self.starved = 0  # Records that wait for room. No other may pass them.
+        self.has_filled = False  # A batch has, since the caller last let the loop run.
+        self.refusal: Callable[[], ClientError] | None = None
+        self.wake: Callable[[], object] = lambda: None
+
+    def send(
+        self,
+        topic: str,
+        value: Any,
+        key: Any,
+        partition: int | None,
+        headers: Headers | None,
+        timestamp: int | None,
+        on_delivery: Callback | None,
+    ) -> Delivery | Waiting:
+        if self.refusal is not None:
+            raise self.refusal()
+        if self._intercepts:
+            topic, value, key, partition, headers, timestamp = self._stages.intercept(
+                topic, value, key, partition, headers, timestamp
+            )
+        if key is not None and (self._encodes_keys or type(key) is not bytes):
+            key = self._stages.encode_key(key)
+        if value is not None and (self._encodes_values or type(value) is not bytes):
+            value = self._stages.encode_value(value)
+        block = _NO_HEADERS if headers is None else encode_headers(headers)
+        timestamp = self._now_ms() if timestamp is None else _whole(timestamp, "timestamp", 2**63)
+        if partition is not None:
+            partition = _whole(partition, "partition", 2**31)
+        if on_delivery is not None and not callable(on_delivery):
+            raise InvalidUse(f"on_delivery={on_delivery!r} cannot be called. Pass a function that takes a Delivery.")
+        if not isinstance(topic, str):
+            raise InvalidUse(f"a topic's name is a str, not {type(topic).__name__}. Call send(topic, value).")
+        route = self.routes.get(topic)
+        if route is not None and route.partition_count and not route.waiting and not self.starved:
+            delivery = self.append(route, topic, partition, key, value, block, timestamp, on_delivery)
+            if delivery is not None:
+                return delivery
+        return Waiting(topic, partition, key, value, block, timestamp, on_delivery)
+
+    def append(
+        self,
+        route: Route,
+        topic: str,
+        partition: int | None,
+        key: bytes | None,
+        value: bytes | None,
+        headers: bytes,
+        timestamp: int,
+        on_delivery: Callback | None,
+    ) -> Delivery | None:
+        """None if there is no room, or no such partition is known."""
+        size = _RECORD_OVERHEAD_BYTES + len(headers)
+        size += (0 if key is None else len(key)) + (0 if value is None else len(value))
+        needed = size + _BATCH_OVERHEAD_BYTES
+        if needed > self._max_request_bytes or needed > self._buffer_bytes:
+            limit = "max_request_size" if needed > self._max_request_bytes else "buffer_memory"
+            raise NotDelivered(f"a record for topic {topic!r} takes {needed} bytes. Send less, or raise {limit}.")
+        if partition is None:
+            partition = self._partitioner(topic, key, route.partition_count)
+            if partition is not None:
+                partition = _whole(partition, "the partitioner's result", route.partition_count)
+        elif partition >= route.partition_count:
+            return None
+        is_news = False
+        try:
+            with self.lock:
+                if self.refusal is not None:
+                    raise self.refusal()
+                if needed > self.free_bytes or route.is_forgotten:
+                    return None
+                takes_turns = partition is None
+                if partition is None:
+                    if route.turn_bytes + size > self._turn_limit_bytes:
+                        route.turn, route.turn_bytes = route.turn + 1, 0
+                    partition = route.available[route.turn % len(route.available)]
+                draft = route.drafts.get(partition)
+                if draft is not None and draft.is_open and draft.size_bytes + size > self._batch_bytes:
+                    draft.is_open, self.has_filled = False, True
+                if draft is None or not draft.is_open:
+                    draft = Draft(TopicPartition(topic, partition), self._home, timestamp, self._monotonic_ms())
+                    is_news = True
+                before = draft.size_bytes
+                try:
+                    delivery = draft.add(key, value, headers, timestamp)
+                finally:  # Even after Ctrl-C, a record that is in a batch is paid for and will be sent.
+                    self.free_bytes -= draft.size_bytes - before
+                    if is_news and draft.receipt.count:
+                        self.free_bytes -= _BATCH_OVERHEAD_BYTES
+                        route.drafts[partition], route.is_used = draft, True
+                        self._begun.append(draft)
+                if takes_turns:
+                    route.turn_bytes += draft.size_bytes - before
+                if draft.size_bytes >= self._batch_bytes:
+                    draft.is_open, self.has_filled = False, True
+                for observer in self._observers:
+                    draft.receipt.watchers.append((delivery, observer, False))
+                if on_delivery is not None:
+                    draft.receipt.watchers.append((delivery, on_delivery, True))
+                return delivery
+        finally:
+            if is_news:
+                self.wake()
+
+    def take_begun(self) -> Sequence[Draft]:
+        with self.lock:
+            begun, self._begun = self._begun, []
+        return begun
+
+    def stop_lingering(self) -> None:
+        with self.lock:
+            for route in self.routes.values():
+                for draft in route.drafts.values():
+                    draft.is_open = False
+
+    def release(self, size_bytes: int) -> None:
+        with self.lock:
+            self.free_bytes += size_bytes
+
+
+def _whole(number: Any, name: str, end: int) -> int:
+    try:
+        whole = operator.index(number)
+    except TypeError:
+        whole = -1
+    if not 0 <= whole < end:
+        raise InvalidUse(f"{name} is {number!r}, and must be an int from 0 to {end - 1}.")
+    return whole

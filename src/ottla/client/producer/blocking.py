@@ -1,0 +1,145 @@
+"""The producer, for code that blocks. `send` runs in its caller's thread, and the rest on a thread of its own."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import os
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, Literal, Self, Unpack, overload
+
+from ottla.client.bridge import Bridge, blocking
+from ottla.client.errors import InvalidUse
+from ottla.client.options import Servers
+from ottla.client.producer import consumed, exits
+from ottla.client.producer.accumulator import Callback, Waiting
+from ottla.client.producer.asynchronous import GRACE_S, AsyncProducer
+from ottla.client.producer.config import ProducerOptions
+from ottla.client.producer.delivery import Delivery
+from ottla.client.producer.draft import Headers
+from ottla.client.producer.stages import ProducerInterceptor
+from ottla.client.records import K, V
+from ottla.client.serialization import Serializer
+
+
+class Producer(Generic[K, V]):
+    """Sends records from any thread. By default each is stored once, in order, on every replica in sync."""
+
+    @overload
+    def __init__(
+        self: "Producer[K, Any]",
+        bootstrap_servers: Servers = None,
+        *,
+        key_serializer: Serializer[K] | None = None,
+        value_serializer: Literal["json"],
+        interceptors: Iterable[ProducerInterceptor] = (),
+        **options: Unpack[ProducerOptions],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        bootstrap_servers: Servers = None,
+        *,
+        key_serializer: Serializer[K] | None = None,
+        value_serializer: Serializer[V] | None = None,
+        interceptors: Iterable[ProducerInterceptor] = (),
+        **options: Unpack[ProducerOptions],
+    ) -> None: ...
+
+    def __init__(self, bootstrap_servers: Servers = None, **options: Any) -> None:
+        self._bridge = bridge = Bridge("Producer")
+        try:
+            self._core: AsyncProducer[K, V] = bridge.call(lambda: AsyncProducer(bootstrap_servers, **options))
+        except BaseException:
+            bridge.close()
+            raise
+        self._accumulator = self._core._accumulator
+        exits.watch(self._core, exits.Duties(functools.partial(_finish, bridge, self._core), self._core._disown))
+        weakref.finalize(self, _finish_later, bridge, self._core).atexit = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            _finish(self._bridge, self._core, GRACE_S if issubclass(kind, KeyboardInterrupt) else None)
+
+    def send(
+        self,
+        topic: str,
+        value: V | None,
+        *,
+        key: K | None = None,
+        partition: int | None = None,
+        headers: Headers | None = None,
+        timestamp: int | None = None,
+        on_delivery: Callback | None = None,
+    ) -> Delivery:
+        """Returns once the record is in the buffer. `result()` of that waits for its partition and offset."""
+        sent = self._accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+        if type(sent) is Waiting:
+            return self._bridge.run(functools.partial(self._core._admission.admit, sent))
+        return sent  # type: ignore[return-value]
+
+    partitions_for = blocking(AsyncProducer.partitions_for)
+    flush = blocking(AsyncProducer.flush)
+    init_transactions = blocking(AsyncProducer.init_transactions)
+    begin_transaction = blocking(AsyncProducer.begin_transaction)
+    send_offsets = blocking(AsyncProducer.send_offsets)
+    commit_transaction = blocking(AsyncProducer.commit_transaction)
+    abort_transaction = blocking(AsyncProducer.abort_transaction)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flushes, or aborts an open transaction. Records that are on their way after `timeout` seconds fail."""
+        if _is_open(self._bridge):
+            self._bridge.check_may_block()
+            with contextlib.closing(self._bridge):
+                self._bridge.run(lambda: self._core.close(timeout))
+
+    @contextlib.contextmanager
+    def transaction(self, consumer: consumed.Source | None = None) -> Iterator[None]:
+        """Commits what the block sends, with the consumer's positions. Or else it aborts, and rewinds the consumer."""
+        reading = None if consumer is None else consumed.Reading(consumer)
+        if consumer is not None and inspect.iscoroutinefunction(consumer.rewind):
+            raise InvalidUse("an AsyncConsumer needs an AsyncProducer for its transactions.")
+        has_begun = False
+        try:
+            self.begin_transaction()
+            has_begun = True
+            yield
+            if reading is not None:
+                self.send_offsets(*reading.offsets())
+            self.commit_transaction()
+        except BaseException as error:
+            try:
+                if has_begun and _is_open(self._bridge):
+                    self._bridge.run(functools.partial(self._core._abort_after, error))
+            finally:
+                if reading is not None:
+                    reading.rewind()
+            raise
+
+
+def _is_open(bridge: Bridge) -> bool:
+    return not bridge.is_closed and os.getpid() == bridge.process_id
+
+
+def _finish(bridge: Bridge, core: AsyncProducer[Any, Any], timeout: float | None = None) -> None:
+    """Closes, and logs what `close` would raise."""
+    with contextlib.closing(bridge), contextlib.suppress(InvalidUse):
+        bridge.run(lambda: core._close_and_log(timeout))
+
+
+def _finish_later(bridge: Bridge, core: AsyncProducer[Any, Any]) -> None:
+    """For a producer that was dropped. The collector calls this on any thread, so it does not wait."""
+
+    def start() -> None:
+        asyncio.ensure_future(core._close_and_log(None)).add_done_callback(lambda _: bridge.close())
+
+    if _is_open(bridge):
+        with contextlib.suppress(InvalidUse):
+            bridge.post(start)
