@@ -28,6 +28,12 @@ _HOMES = {
     "Unreachable": "client.errors",
     "UnsupportedBroker": "client.errors",
     "AsyncProducer": "client.producer.asynchronous",
+    "ProducerFenced": "client.errors",
+    "TransactionAborted": "client.errors",
+    "Producer": "client.producer.blocking",
+    "Delivery": "client.producer.delivery",
+    "ProducerInterceptor": "client.producer.stages",
+    "ProducerRecord": "client.producer.stages",
     "ConsumerRecord": "client.records",
     "Position": "client.records",
     "RecordMetadata": "client.records",
@@ -51,10 +57,16 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.errors import NotDelivered as NotDelivered
     from ottla.client.errors import OffsetOutOfRange as OffsetOutOfRange
     from ottla.client.errors import OutcomeUnknown as OutcomeUnknown
+    from ottla.client.errors import ProducerFenced as ProducerFenced
     from ottla.client.errors import TimedOut as TimedOut
+    from ottla.client.errors import TransactionAborted as TransactionAborted
     from ottla.client.errors import Unreachable as Unreachable
     from ottla.client.errors import UnsupportedBroker as UnsupportedBroker
     from ottla.client.producer.asynchronous import AsyncProducer as AsyncProducer
+    from ottla.client.producer.blocking import Producer as Producer
+    from ottla.client.producer.delivery import Delivery as Delivery
+    from ottla.client.producer.stages import ProducerInterceptor as ProducerInterceptor
+    from ottla.client.producer.stages import ProducerRecord as ProducerRecord
     from ottla.client.records import ConsumerRecord as ConsumerRecord
     from ottla.client.records import Position as Position
     from ottla.client.records import RecordMetadata as RecordMetadata
