@@ -4,7 +4,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 cdef bint _COMPILED
-cdef int _UUID, _BOOL, _STRING, _BYTES, _RECORDS, _ARRAY, _STRUCT, _COPIED_BYTES
+cdef int _UUID, _BOOL, _STRING, _BYTES, _RECORDS, _ARRAY, _STRUCT, _COPIED_BYTES, _SHORT_BYTES
+cdef bytearray _BLANK
 
 
 @cython.final
@@ -57,6 +58,10 @@ cdef class _Reader:
     cdef int64_t tags(self, object known, object values) except -1
 
 
+@cython.locals(blank=cython.p_char)
+cdef bytearray _new_buffer()
+
+
 @cython.final
 @cython.no_gc
 cdef class _Writer:
@@ -66,13 +71,16 @@ cdef class _Writer:
 
     cdef list finish(self)
 
+    @cython.locals(memory=cython.p_char)
+    cdef bytes joined(self)
+
     @cython.locals(start=int64_t)
     cdef inline int64_t make_room(self, int64_t size) except -1
 
-    @cython.locals(start=int64_t, size=int64_t)
+    @cython.locals(start=int64_t, size=int64_t, at=int64_t, source=cython.p_char, target=cython.p_char)
     cdef int64_t raw(self, object data) except -1
 
-    @cython.locals(start=int64_t, at=int)
+    @cython.locals(start=int64_t, at=int, target=cython.p_uchar)
     cdef int64_t integer(self, int64_t value, int size) except -1
 
     @cython.locals(start=int64_t)

@@ -16,6 +16,8 @@ FORMS = {"INT8": 1, "INT16": 2, "INT32": 4, "INT64": 8, "UUID": _UUID, "BOOL": _
 FORMS |= {"STRING": _STRING, "BYTES": _BYTES, "RECORDS": _RECORDS, "ARRAY": _ARRAY, "STRUCT": _STRUCT}
 
 _COPIED_BYTES = 32 * 1024  # Records of more than this are a part of their own.
+_SHORT_BYTES = 64  # Compiled, a loop copies this many sooner than a slice is made.
+_BLANK = bytearray(128)
 _BUFFERS = (bytes, bytearray, memoryview)
 
 
@@ -50,7 +52,7 @@ class Layout:
     def write(self, message: Any) -> bytes:
         writer = _Writer()
         writer.struct(self, message)
-        return b"".join(writer.finish())
+        return writer.joined()
 
     def frame(self, message: Any, before: bytes, correlation_id: int, after: bytes) -> list[Any]:
         """The parts of a frame: its length, a header around the correlation id, and the message."""
@@ -165,11 +167,16 @@ class _Reader:
         return count
 
 
+def _new_buffer() -> bytearray:
+    blank = _BLANK  # Compiled, it is a C pointer, whose slice costs a fraction of a call of `bytearray`.
+    return blank[:128]
+
+
 class _Writer:
     def __init__(self) -> None:
         self.parts: list[Any] = []
         self.finished_bytes = 0
-        self.out = bytearray(128)  # Filled as far as `size`.
+        self.out = _new_buffer()  # Filled as far as `size`.
         self.size = 0
 
     def finish(self) -> list[Any]:
@@ -178,6 +185,12 @@ class _Writer:
             self.parts.append(self.out)
             self.finished_bytes += self.size
         return self.parts
+
+    def joined(self) -> bytes:
+        if self.parts:
+            return b"".join(self.finish())
+        memory = self.out
+        return bytes(memory[: self.size])
 
     def make_room(self, size: int) -> int:
         """Returns where the next bytes go."""
@@ -189,8 +202,12 @@ class _Writer:
 
     def raw(self, data: Any) -> int:
         size = len(data)
-        if size:
-            start = self.make_room(size)
+        start = self.make_room(size)
+        if _COMPILED and size <= _SHORT_BYTES and type(data) is bytes:
+            source, target = data, self.out
+            for at in range(size):
+                target[start + at] = source[at]
+        elif size:
             self.out[start : start + size] = data
         return size
 
@@ -201,8 +218,9 @@ class _Writer:
             return size
         if not -1 <= value >> (8 * size - 1) <= 0:
             raise OverflowError(f"{value} does not fit in {size} bytes")
+        target = self.out
         for at in range(size):
-            self.out[start + at] = value >> 8 * (size - 1 - at) & 0xFF
+            target[start + at] = value >> 8 * (size - 1 - at) & 0xFF
         return size
 
     def uvarint(self, value: int) -> int:
@@ -242,7 +260,7 @@ class _Writer:
         else:
             self.finish().append(value)
             self.finished_bytes += size
-            self.out, self.size = bytearray(128), 0
+            self.out, self.size = _new_buffer(), 0
         return 0
 
     def struct(self, layout: Layout, message: Any) -> int:
@@ -256,10 +274,14 @@ class _Writer:
                 sent.append(field)
         self.uvarint(len(sent))
         for field in sent:
-            inner = _Writer()
-            inner.value(field, getattr(message, field.name))
-            content = b"".join(inner.finish())
             self.uvarint(field.tag)
-            self.uvarint(len(content))
-            self.raw(content)
+            if field.form < _UUID:
+                self.uvarint(field.form)
+                self.value(field, getattr(message, field.name))
+            else:
+                inner = _Writer()
+                inner.value(field, getattr(message, field.name))
+                content = inner.joined()
+                self.uvarint(len(content))
+                self.raw(content)
         return 0
