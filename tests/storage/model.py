@@ -2,10 +2,17 @@
 
 from typing import NamedTuple
 
-import msgspec
 import pytest
 
-from ottla.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader, Record, build_batch, split_batches
+from ottla.protocol.batch import (
+    HEADER_BYTES,
+    TRANSACTIONAL,
+    BatchHeader,
+    Record,
+    build_batch,
+    read_header,
+    split_batches,
+)
 from ottla.protocol.errors import Refusal
 from ottla.protocol.markers import Marker, build_marker
 from tests.storage.rig import START_MS, placed
@@ -175,13 +182,15 @@ class Model(NamedTuple):
             producer, last = log.producers.get(producer_id), written[-1]
             assert (producer.epoch, producer.last_timestamp) == (last.header.producer_epoch, last.header.max_timestamp)
             if last.marker:
-                assert (producer.coordinator_epoch, producer.transaction_start_offset) == (last.marker[2], -1)
+                assert producer.coordinator_epoch == last.marker.coordinator_epoch
+                assert producer.transaction_start_offset == -1
         for header in headers[-5:]:
             if header.base_offset >= self.start:
                 assert log.producers.find_duplicate(header, self.end)[2] == header.base_offset
         if headers and (headers[-1].base_offset >= self.start or not written[-1].marker):
             last = headers[-1]
-            following = msgspec.structs.replace(last, base_sequence=last.base_sequence + last.last_offset_delta + 1)
+            following = read_header(last.pack())
+            following.base_sequence += last.last_offset_delta + 1
             assert log.producers.find_duplicate(following, self.end) is None
         if len(headers) > 5 and headers[-1].base_offset >= self.start:
             with pytest.raises(Refusal):

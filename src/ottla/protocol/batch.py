@@ -1,10 +1,10 @@
+# cython: boundscheck=True, wraparound=True
 """The record batch (format 2): the unit that producers send, logs store and consumers fetch."""
 
 import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import msgspec
 from fastcrc import crc32
 
 from ottla.protocol.compression import Compression, compress, decompress
@@ -31,22 +31,64 @@ CODEC_POSITION = 22  # The low byte of the attributes.
 _PLACE = struct.Struct(">qii")
 _CRC = struct.Struct(">I")
 _MAX_BODY_BYTES = 2**31 - 1
+_BLANK_HEADER = bytearray(HEADER_BYTES)
 
 
-class BatchHeader(msgspec.Struct, gc=False):
-    base_offset: int
-    length: int
-    leader_epoch: int
-    magic: int
-    crc: int
-    attributes: int
-    last_offset_delta: int
-    base_timestamp: int
-    max_timestamp: int
-    producer_id: int
-    producer_epoch: int
-    base_sequence: int
-    record_count: int
+class BatchHeader:
+    """Its fields are in their order in the batch. The defaults are those of one record that has yet to be sealed."""
+
+    def __init__(
+        self,
+        base_offset: int = 0,
+        length: int = 0,
+        leader_epoch: int = -1,
+        magic: int = MAGIC,
+        crc: int = 0,
+        attributes: int = 0,
+        last_offset_delta: int = 0,
+        base_timestamp: int = NO_TIMESTAMP,
+        max_timestamp: int = NO_TIMESTAMP,
+        producer_id: int = NO_PRODUCER_ID,
+        producer_epoch: int = -1,
+        base_sequence: int = -1,
+        record_count: int = 1,
+    ) -> None:
+        self.base_offset = base_offset
+        self.length = length
+        self.leader_epoch = leader_epoch
+        self.magic = magic
+        self.crc = crc
+        self.attributes = attributes
+        self.last_offset_delta = last_offset_delta
+        self.base_timestamp = base_timestamp
+        self.max_timestamp = max_timestamp
+        self.producer_id = producer_id
+        self.producer_epoch = producer_epoch
+        self.base_sequence = base_sequence
+        self.record_count = record_count
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BatchHeader) and self.pack() == other.pack()
+
+    def __repr__(self) -> str:
+        return f"BatchHeader{_HEADER.unpack(self.pack())}"
+
+    def pack(self) -> bytes:
+        return _HEADER.pack(
+            self.base_offset,
+            self.length,
+            self.leader_epoch,
+            self.magic,
+            self.crc,
+            self.attributes,
+            self.last_offset_delta,
+            self.base_timestamp,
+            self.max_timestamp,
+            self.producer_id,
+            self.producer_epoch,
+            self.base_sequence,
+            self.record_count,
+        )
 
     @property
     def size_bytes(self) -> int:
@@ -93,7 +135,7 @@ def place(batch: memoryview, header: BatchHeader, base_offset: int, leader_epoch
 def seal(batch: memoryview, header: BatchHeader) -> None:
     """Writes a changed header into its batch, with the length and CRC that the bytes now have."""
     header.length = len(batch) - LENGTH_OVERHEAD
-    _HEADER.pack_into(batch, 0, *msgspec.structs.astuple(header))
+    batch[:HEADER_BYTES] = header.pack()
     header.crc = crc32.iscsi(batch[_CRC_START:])
     _CRC.pack_into(batch, _CRC_POSITION, header.crc)
 
@@ -119,11 +161,6 @@ def build_batch(
     base_timestamp = records[0].timestamp
     body = build_records([(i, r.timestamp - base_timestamp, r.key, r.value, r.headers) for i, r in enumerate(records)])
     header = BatchHeader(
-        base_offset=0,
-        length=0,
-        leader_epoch=-1,
-        magic=MAGIC,
-        crc=0,
         attributes=attributes,
         last_offset_delta=len(records) - 1,
         base_timestamp=base_timestamp,
@@ -134,6 +171,14 @@ def build_batch(
         record_count=len(records),
     )
     return with_body(header, memoryview(body), codec)
+
+
+def build_single(header: BatchHeader, key: bytes, value: bytes | None, timestamp_ms: int) -> memoryview:
+    """`build_batch` for one record of a broker's own, which also fills in a new header for it."""
+    header.base_timestamp = header.max_timestamp = timestamp_ms
+    batch = memoryview(_BLANK_HEADER + build_records(((0, 0, key, value, ()),)))
+    seal(batch, header)
+    return batch
 
 
 def split_batches(data: bytes | bytearray | memoryview) -> Iterator[tuple[BatchHeader, memoryview]]:

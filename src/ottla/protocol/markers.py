@@ -3,27 +3,20 @@
 import struct
 from typing import NamedTuple
 
-from ottla.protocol.batch import (
-    CONTROL,
-    HEADER_BYTES,
-    MAGIC,
-    TRANSACTIONAL,
-    BatchHeader,
-    Record,
-    build_batch,
-    read_records,
-    seal,
-)
+import msgspec
+
+from ottla.protocol.batch import CONTROL, HEADER_BYTES, TRANSACTIONAL, BatchHeader, build_single, read_records
 from ottla.protocol.errors import ErrorCode
 
 _KEY = struct.Struct(">hh")  # Version, type.
 _VALUE = struct.Struct(">hi")  # Version, coordinator epoch.
 _ABORT, _COMMIT = 0, 1
+_KEYS = (_KEY.pack(0, _ABORT), _KEY.pack(0, _COMMIT))
 # As a broker writes them, markers differ only in their header and in the epoch, which the count of headers follows.
-_BLANKS = [bytes(build_batch([Record(_KEY.pack(0, kind), _VALUE.pack(0, 0))])) for kind in (_ABORT, _COMMIT)]
-_EPOCH = struct.Struct(">i")
-_EPOCH_POSITION = len(_BLANKS[0]) - 1 - _EPOCH.size
-_USUAL = {blank[HEADER_BYTES:_EPOCH_POSITION]: kind == _COMMIT for kind, blank in enumerate(_BLANKS)}
+_BLANKS = [bytes(build_single(BatchHeader(), key, _VALUE.pack(0, 0), 0)) for key in _KEYS]
+_USUAL_BYTES = len(_BLANKS[0])
+_USUAL_BODY = struct.Struct(f">{_USUAL_BYTES - HEADER_BYTES - 5}six")
+_USUAL_STARTS = {_USUAL_BODY.unpack_from(blank, HEADER_BYTES)[0]: kind == _COMMIT for kind, blank in enumerate(_BLANKS)}
 
 
 class Identity(NamedTuple):
@@ -36,7 +29,7 @@ class Identity(NamedTuple):
 NOBODY = Identity(-1, -1)
 
 
-class Marker(NamedTuple):
+class Marker(msgspec.Struct, frozen=True, gc=False):
     producer_id: int
     producer_epoch: int
     coordinator_epoch: int
@@ -49,20 +42,22 @@ def fenced_before(first_version: int, version: int, code: int) -> int:
 
 
 def build_marker(marker: Marker, timestamp_ms: int) -> memoryview:
-    producer_id, epoch, coordinator_epoch, commits = marker
-    batch = memoryview(bytearray(_BLANKS[commits]))
-    _EPOCH.pack_into(batch, _EPOCH_POSITION, coordinator_epoch)
-    times = (timestamp_ms, timestamp_ms)
-    seal(batch, BatchHeader(0, 0, -1, MAGIC, 0, TRANSACTIONAL | CONTROL, 0, *times, producer_id, epoch, -1, 1))
-    return batch
+    return build_marker_with(BatchHeader(), marker, timestamp_ms)
+
+
+def build_marker_with(header: BatchHeader, marker: Marker, timestamp_ms: int) -> memoryview:
+    """Fills in a new header for it too."""
+    header.attributes = TRANSACTIONAL | CONTROL
+    header.producer_id, header.producer_epoch = marker.producer_id, marker.producer_epoch
+    return build_single(header, _KEYS[marker.commits], _VALUE.pack(0, marker.coordinator_epoch), timestamp_ms)
 
 
 def read_marker(batch: memoryview, header: BatchHeader) -> Marker | None:
     """None for a control batch of another type, and for one that compaction has emptied."""
-    commits = _USUAL.get(batch[HEADER_BYTES:_EPOCH_POSITION].tobytes())
-    if commits is not None and len(batch) == len(_BLANKS[0]):
-        (coordinator_epoch,) = _EPOCH.unpack_from(batch, _EPOCH_POSITION)
-        return Marker(header.producer_id, header.producer_epoch, coordinator_epoch, commits)
+    if len(batch) == _USUAL_BYTES:
+        start, coordinator_epoch = _USUAL_BODY.unpack_from(batch, HEADER_BYTES)
+        if start in _USUAL_STARTS:
+            return Marker(header.producer_id, header.producer_epoch, coordinator_epoch, _USUAL_STARTS[start])
     for key, value, *_ in read_records(batch, header):
         if key and value and (kind := _KEY.unpack_from(key)[1]) in (_ABORT, _COMMIT):
             return Marker(header.producer_id, header.producer_epoch, _VALUE.unpack_from(value)[1], kind == _COMMIT)

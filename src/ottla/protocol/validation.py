@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """Decides whether a producer's batch may be stored, and gives it the times and codec that its topic asks for."""
 
 import msgspec

@@ -7,6 +7,8 @@ from ottla.host import Host
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.reports import Report
+from ottla.protocol.batch import BatchHeader
+from ottla.protocol.markers import Marker
 from ottla.replication.config import ReplicationConfig
 from ottla.replication.leadership import Leadership
 from ottla.replication.throttle import Throttle
@@ -28,6 +30,8 @@ class Context:
         self.follower_throttle = Throttle(host.clock)
         # The last small batch that a fetch was waiting for, between its base and end offsets.
         self.latest_write: tuple[Leadership, int, int, bytes] | None = None
+        # The last marker that was built, which its transaction's other partitions take too.
+        self.latest_marker: tuple[Marker, memoryview, BatchHeader] | None = None
         self.reports: dict[PartitionKey, Report] = {}  # To be committed: the latest for each partition.
         self.has_reports = asyncio.Event()
 

@@ -7,10 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from ottla.errors import OttlaError
 from ottla.host import Clock
-from ottla.protocol.batch import CONTROL, HEADER_BYTES, MAGIC, TRANSACTIONAL, BatchHeader, Record, read_records, seal
+from ottla.protocol.batch import CONTROL, TRANSACTIONAL, Record, read_records
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import NOBODY, Identity, Marker, read_marker
-from ottla.protocol.records import build_records
 from ottla.replication.partition import Partition
 
 logger = logging.getLogger(__name__)
@@ -18,7 +17,6 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LOAD_RETRY_MS = 5000
-_BLANK_HEADER = bytearray(HEADER_BYTES)
 # The followers may catch up at any moment, and a load that had backed off would miss it.
 _WORTH_WAITING = (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND)
 
@@ -82,11 +80,8 @@ class Journal:
     def append_one(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
         """Whatever max.message.bytes says, so that a coordinator can finish what it has begun."""
         self._check_current()
-        # `build_batch`, less what only several records or compression need: a transaction comes here three times.
-        batch = memoryview(_BLANK_HEADER + build_records(((0, 0, key, value, ()),)))
-        seal(batch, header := BatchHeader(0, 0, -1, MAGIC, 0, 0, 0, timestamp_ms, timestamp_ms, *NOBODY, -1, 1))
         try:
-            self.end_offset = self._partition.append(batch, header, timestamp_ms)
+            self.end_offset = self._partition.append_single(key, value, timestamp_ms)
         except Refusal as refusal:
             raise _for_clients(refusal) from refusal
 

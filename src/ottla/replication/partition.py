@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """One replica on this broker: whether it leads, what it has committed, and who waits for it."""
 
 import asyncio
@@ -13,13 +14,14 @@ from ottla.protocol.batch import (
     BatchHeader,
     Record,
     build_batch,
+    build_single,
     has_valid_crc,
     place,
     read_header,
     split_batches,
 )
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.markers import NOBODY, Identity, Marker, build_marker
+from ottla.protocol.markers import NOBODY, Identity, Marker, build_marker_with
 from ottla.replication.config import PartitionConfig
 from ottla.replication.context import Context
 from ottla.replication.flusher import Flusher
@@ -83,6 +85,13 @@ class Partition:
     @property
     def is_truncating(self) -> bool:
         return self._truncation is not None
+
+    @property
+    def commits_at_once(self) -> bool:
+        """Whether it leads, and an append would wait for neither a follower nor a flush."""
+        log = self.log
+        is_alone = self.leadership is not None and not self.leadership.has_peers
+        return is_alone and not log.flushes_by_count and log.high_watermark == log.end_offset
 
     # Its role.
 
@@ -152,8 +161,8 @@ class Partition:
         if leadership.is_under_min_isr and acks == ACKS_ALL:
             message = f"{self} has {len(self.state.isr)} replicas in sync, fewer than min.insync.replicas."
             raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, message)
-        if len(batch) > log.config.segment_bytes:
-            message = f"The batch has {len(batch)} bytes, and segment.bytes is {log.config.segment_bytes}."
+        if len(batch) > log.segment_bytes:
+            message = f"The batch has {len(batch)} bytes, and segment.bytes is {log.segment_bytes}."
             raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, message)
         # A marker has a producer, and no sequence.
         if (
@@ -163,12 +172,14 @@ class Partition:
         ):
             _, _, header.base_offset, header.max_timestamp = original
             return header.last_offset + 1
-        place(batch, header, log.end_offset, self.leader_epoch)
+        if header.base_offset != log.end_offset or header.leader_epoch != self.leader_epoch:
+            place(batch, header, log.end_offset, self.leader_epoch)
         try:
             rolled = log.append(batch, header, now_ms)
         except OSError as error:
             raise self.storage_refusal(error) from error
-        self._flusher.appended(rolled=rolled)
+        if rolled or log.flushes_by_count or log.flushes_by_time:
+            self._flusher.appended(rolled=rolled)
         if self.append_watchers or self.commit_watchers:
             if len(batch) <= _HANDED_OVER_BYTES and not header.attributes & TRANSACTIONAL:
                 self._context.latest_write = (leadership, header.base_offset, log.end_offset, bytes(batch))
@@ -194,10 +205,19 @@ class Partition:
             raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{len(batch)} bytes are more than {self} takes in one batch.")
         return self.append(batch, read_header(batch), self._context.clock.now_ms())
 
+    def append_single(self, key: bytes, value: bytes | None, now_ms: int) -> int:
+        """One record of a coordinator's, whatever max.message.bytes says."""
+        header = BatchHeader(self.log.end_offset, 0, self.leader_epoch)
+        return self.append(build_single(header, key, value, now_ms), header, now_ms)
+
     def append_marker(self, marker: Marker) -> int:
-        now_ms = self._context.clock.now_ms()
-        batch = build_marker(marker, now_ms)
-        return self.append(batch, read_header(batch), now_ms)
+        if (built := self._context.latest_marker) is None or built[0] is not marker:
+            header = BatchHeader(self.log.end_offset, 0, self.leader_epoch)
+            batch = build_marker_with(header, marker, self._context.clock.now_ms())
+            self._context.latest_marker = marker, batch, header
+        else:
+            _, batch, header = built
+        return self.append(batch, header, header.max_timestamp)
 
     async def delete_before(self, offset: int) -> None:
         """Moves the log's start, and has the followers hear of it."""

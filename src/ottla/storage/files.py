@@ -29,6 +29,8 @@ class LogFiles:
         self.may_block = False
         self._max_open = max_open
         self._open: OrderedDict[str, File] = OrderedDict()
+        # `get` for a file that is open, at a fraction of the cost. It does not put off the file's turn to be closed.
+        self.peek: Callable[[str], File | None] = self._open.get
         self._stand_ins: dict[str, File] = {}
 
     def get(self, path: str, *, create: bool = False) -> File:

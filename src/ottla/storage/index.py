@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """A segment's indexes, in Kafka's formats: offset to position and time to offset, both sparse, and its aborts."""
 
 import struct
@@ -55,9 +56,7 @@ class SegmentIndex:
 
     def note(self, header: BatchHeader, position: int, size: int, interval_bytes: int) -> bool:
         """Takes in the segment's next batch. True when it is time to `store`."""
-        if header.max_timestamp > self.max_timestamp and header.record_count:  # `note_timestamp`, without the call.
-            self.max_timestamp = header.max_timestamp
-            self.max_timestamp_offset = header.base_offset + header.last_offset_delta
+        self.note_timestamp(header)
         if self._unindexed_bytes <= interval_bytes:
             self._unindexed_bytes += size
             return False
@@ -75,7 +74,8 @@ class SegmentIndex:
 
     def note_timestamp(self, header: BatchHeader) -> None:
         if header.max_timestamp > self.max_timestamp and header.record_count:
-            self.max_timestamp, self.max_timestamp_offset = header.max_timestamp, header.last_offset
+            self.max_timestamp = header.max_timestamp
+            self.max_timestamp_offset = header.base_offset + header.last_offset_delta
 
     def note_max_timestamp(self) -> None:
         """Kafka expects a finished segment's time index to end with its largest timestamp."""

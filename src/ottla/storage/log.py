@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """A partition's log: a list of segments that grows at one end, and the reads and appends that run on the loop.
 
 Reads raise NotReady rather than wait for the device. What does wait is in the modules that take a Log.
@@ -14,7 +15,7 @@ from ottla.protocol.batch import CONTROL, NO_TIMESTAMP, BatchHeader, find_timest
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import read_marker
 from ottla.storage.checkpoint import Cleaning
-from ottla.storage.config import LogConfig
+from ottla.storage.config import NEVER, LogConfig
 from ottla.storage.epochs import LeaderEpochs
 from ottla.storage.errors import DamagedLog
 from ottla.storage.files import LogFiles, NotReady, sync_folder, write_file
@@ -24,6 +25,7 @@ from ottla.storage.timestamps import TimestampScan
 from ottla.storage.transactions import AbortedTransaction, UncommittedMarkers
 
 MAX_RELATIVE_OFFSET = 2**31 - 1  # Index entries hold offsets as 32 bits from the segment's base.
+_MAX_RELATIVE_OFFSET = MAX_RELATIVE_OFFSET  # As a C integer.
 GAPS_FILE = "has-gaps"  # Empty. It tells recovery that an offset which skips ahead may be no damage.
 _END_OFFSET = operator.attrgetter("end_offset")
 
@@ -35,13 +37,15 @@ class TimedOffset(NamedTuple):
 
 
 class Log:
-    def __init__(self, files: LogFiles, folder: str, config: LogConfig, segments: list[Segment]) -> None:
+    def __init__(
+        self, files: LogFiles, folder: str, config: LogConfig, segments: list[Segment], producers: Producers
+    ) -> None:
         self.files = files
         self.folder = folder
         self.config = config
         self.segments = segments
         self.epochs = LeaderEpochs()
-        self.producers = Producers()
+        self.producers = producers
         self.uncommitted_markers = UncommittedMarkers()
         self.start_offset = self.checkpointed_start_offset = segments[0].base_offset
         self.high_watermark = self.checkpointed_high_watermark = self.start_offset
@@ -60,6 +64,18 @@ class Log:
     @property
     def size_bytes(self) -> int:
         return sum(segment.size_bytes for segment in self.segments)
+
+    @property
+    def config(self) -> LogConfig:
+        return self._config
+
+    @config.setter
+    def config(self, config: LogConfig) -> None:
+        """What every append needs is copied, for the compiled code to have it as C integers."""
+        self._config, self.segment_bytes, self._index_bytes = config, config.segment_bytes, config.segment_index_bytes
+        self._segment_ms, self._max_jitter_ms = config.segment_ms, min(config.segment_jitter_ms, config.segment_ms)
+        self._flush_messages = config.flush_messages
+        self.flushes_by_count, self.flushes_by_time = config.flush_messages != NEVER, config.flush_ms != NEVER
 
     @property
     def settled_offset(self) -> int:
@@ -84,13 +100,13 @@ class Log:
 
     def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> bool:
         """Stores a batch that has its offsets. True if that began a new segment. An OSError stores nothing."""
-        segment, config = self.segments[-1], self.config
+        segment = self.segments[-1]
         if header.base_offset != self.end_offset:
             self._allow_gap(header)
         rolls = (
-            segment.size_bytes + len(batch) > config.segment_bytes
-            or segment.index.size_bytes >= config.segment_index_bytes
-            or header.base_offset + header.last_offset_delta - segment.base_offset > MAX_RELATIVE_OFFSET
+            segment.size_bytes + len(batch) > self.segment_bytes
+            or segment.index.size_bytes >= self._index_bytes
+            or header.base_offset + header.last_offset_delta - segment.base_offset > _MAX_RELATIVE_OFFSET
             or self._is_too_old(segment, header, now_ms)
         ) and segment.size_bytes > 0
         if rolls:
@@ -102,7 +118,7 @@ class Log:
     def may_take(self, header: BatchHeader, end_offset: int) -> bool:
         """Compaction leaves no gap too wide for an index. Only an empty log's end may lie inside the batch."""
         is_empty = end_offset == self.segments[0].base_offset
-        return 0 <= header.last_offset - end_offset <= MAX_RELATIVE_OFFSET and (
+        return 0 <= header.last_offset - end_offset <= _MAX_RELATIVE_OFFSET and (
             is_empty or header.base_offset >= end_offset
         )
 
@@ -123,7 +139,7 @@ class Log:
                 self._note_marker(batch, header, now_ms)
             else:
                 self.producers.note(header, now_ms)
-        if end_offset - self.flushed_offset >= self.config.flush_messages:
+        if end_offset - self.flushed_offset >= self._flush_messages:
             self.flush_due_offset = end_offset
 
     def _note_marker(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
@@ -140,10 +156,9 @@ class Log:
             age_ms = header.max_timestamp - segment.first_timestamp
         else:
             age_ms = now_ms - segment.first_write_ms
-        config = self.config
-        if config.segment_jitter_ms:
-            age_ms += int(self._roll_jitter * min(config.segment_jitter_ms, config.segment_ms))
-        return age_ms > config.segment_ms
+        if self._max_jitter_ms:
+            return age_ms > self._segment_ms - int(self._roll_jitter * self._max_jitter_ms)
+        return age_ms > self._segment_ms
 
     def roll(self) -> Segment:
         disk, finished = self.files.host.disk, self.segments[-1]
@@ -170,7 +185,7 @@ class Log:
         """Those with records at or after `offset`."""
         return self.segments[bisect.bisect_right(self.segments, offset, key=_END_OFFSET) :]
 
-    def read(self, offset: int, limit_offset: int, max_bytes: int, *, at_least_one: bool) -> FileRegion | None:
+    def read(self, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool) -> FileRegion | None:
         """Batches of one segment, from the one that holds or follows `offset` up to `limit_offset`.
 
         The last may be cut short. If the first is larger than `max_bytes`, it is returned whole with `at_least_one`,
@@ -237,7 +252,8 @@ class Log:
         scan = self._timestamp_scan  # That record lies before the log's start.
         if scan is None or (scan.segment, scan.offset) != (segments[0], self.start_offset):
             scan = self._timestamp_scan = TimestampScan(self.files, segments[0], self.start_offset)
-        timestamp = max([scan.largest(), *(segment.index.max_timestamp for segment in segments[1:])])
+        later = max((segment.index.max_timestamp for segment in segments[1:]), default=NO_TIMESTAMP)
+        timestamp = max(scan.largest(), later)
         return self.find_timestamp(timestamp) if timestamp >= 0 else None
 
     def load(self, region: FileRegion) -> bytes | bytearray:

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """What a partition remembers of each idempotent producer, so that a retry is stored once and in order (KIP-98)."""
 
 import struct
@@ -44,9 +45,10 @@ class Producer:
 
 
 class Producers:
-    def __init__(self) -> None:
-        self._by_id: dict[int, Producer] = {}  # The one silent longest comes first.
-        self.open_transactions = OpenTransactions()
+    def __init__(self, by_id: dict[int, Producer] | None = None) -> None:
+        self._by_id = by_id or {}  # The one silent longest comes first.
+        starts = sorted((producer.transaction_start_offset, id_) for id_, producer in self._by_id.items())
+        self.open_transactions = OpenTransactions((id_, offset) for offset, id_ in starts if offset >= 0)
         self.last_offset = NO_OFFSET  # No batch that begins after this has changed anything here.
 
     def __len__(self) -> int:
@@ -54,6 +56,10 @@ class Producers:
 
     def get(self, producer_id: int) -> Producer | None:
         return self._by_id.get(producer_id)
+
+    def is_in_transaction(self, producer_id: int, epoch: int) -> bool:
+        producer = self._by_id.get(producer_id)
+        return producer is not None and producer.transaction_start_offset >= 0 and producer.epoch == epoch
 
     def items(self) -> ItemsView[int, Producer]:
         return self._by_id.items()
@@ -94,7 +100,8 @@ class Producers:
         self.last_offset = offset = header.base_offset
         if header.base_sequence >= 0:  # What a coordinator writes for a producer may have none.
             producer.batches.append((header.base_sequence, header.last_offset_delta, offset, header.max_timestamp))
-            del producer.batches[:-REMEMBERED_BATCHES]
+            if len(producer.batches) > REMEMBERED_BATCHES:
+                del producer.batches[:-REMEMBERED_BATCHES]
         if header.attributes & TRANSACTIONAL:
             self.open_transactions.note(header)
             producer.transaction_start_offset = self.open_transactions.get(header.producer_id, NO_OFFSET)
@@ -102,7 +109,7 @@ class Producers:
     def note_marker(self, header: BatchHeader, marker: Marker | None, now_ms: int) -> AbortedTransaction | None:
         """Takes in a control batch, which counts only for its epoch if it has been emptied."""
         known = self._by_id.get(header.producer_id)
-        epoch = max(header.producer_epoch, known.epoch) if known else header.producer_epoch
+        epoch = max(header.producer_epoch, known.epoch) if known is not None else header.producer_epoch
         producer = self._touch(header.producer_id, epoch, header.max_timestamp, now_ms)
         self.last_offset = header.base_offset
         if marker is None:
@@ -115,12 +122,15 @@ class Producers:
         if producer is None:
             producer = Producer(epoch)
             if len(self._by_id) >= MAX_PRODUCERS:
-                self._by_id.pop(next((id_ for id_ in self._by_id if id_ not in self.open_transactions), -1), None)
+                self._forget_one()
         elif producer.epoch != epoch:
             producer.epoch, producer.batches = epoch, []
         self._by_id[producer_id] = producer
         producer.last_timestamp, producer.last_write_ms = timestamp, now_ms
         return producer
+
+    def _forget_one(self) -> None:
+        self._by_id.pop(next((id_ for id_ in self._by_id if id_ not in self.open_transactions), -1), None)
 
     def forget_silent_since(self, time_ms: int) -> None:
         """By the broker's clock, not the records': a producer that replays old records is still alive."""
@@ -151,14 +161,12 @@ class Producers:
         body = snapshot[_SNAPSHOT_HEAD.size :]
         if not body or snapshot[: _SNAPSHOT_HEAD.size] != _SNAPSHOT_HEAD.pack(_SNAPSHOT_VERSION, crc32.iscsi(body)):
             return None
-        producers = cls()
+        by_id: dict[int, Producer] = {}
         for entry in _SNAPSHOT_ENTRY.iter_unpack(body[_SNAPSHOT_COUNT.size :]):
             id_, epoch, last_sequence, last_offset, delta, time, coordinator_epoch, start_offset = entry
-            producer = producers._by_id.setdefault(id_, Producer(epoch))
+            producer = by_id.setdefault(id_, Producer(epoch))
             producer.last_timestamp, producer.last_write_ms = time, now_ms
             producer.coordinator_epoch, producer.transaction_start_offset = coordinator_epoch, start_offset
             if last_offset >= 0:
                 producer.batches.append(((last_sequence - delta) & _SEQUENCE_MASK, delta, last_offset - delta, time))
-        starts = sorted((producer.transaction_start_offset, id_) for id_, producer in producers.items())
-        producers.open_transactions.update((id_, offset) for offset, id_ in starts if offset >= 0)
-        return producers
+        return cls(by_id)

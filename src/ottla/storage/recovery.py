@@ -29,7 +29,7 @@ def create_log(files: LogFiles, folder: str, topic_id: bytes, config: LogConfig)
     segment = _empty_segment(files, folder, 0, config)
     segment.create_files()
     segment.is_checkpointed = True  # An empty log has nothing to record.
-    return Log(files, folder, config, [segment])
+    return Log(files, folder, config, [segment], Producers())
 
 
 async def open_log(files: LogFiles, folder: str, config: LogConfig) -> Log:
@@ -62,7 +62,7 @@ async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
     if not segments:
         segments = [_empty_segment(files, folder, base_offsets[0] if base_offsets else 0, config)]
         segments[0].create_files()
-    log = Log(files, folder, config, segments)
+    log = Log(files, folder, config, segments, Producers())
     log.start_offset = log.checkpointed_start_offset = max(log.start_offset, checkpoint.start_offset)
     log.uncommitted_markers.extend(checkpoint.uncommitted_markers)
     log.cleaning = checkpoint.cleaning

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """One `.log` file: batches end to end, exactly as consumers receive them.
 
 Offsets may have gaps, even before the first batch. But a segment ends where its last batch does, and the next one's
@@ -124,7 +125,8 @@ class Segment:
 
     def append(self, batch: memoryview, header: BatchHeader, now_ms: int) -> None:
         """An OSError, such as a full disk, leaves the segment as it was."""
-        file = self._files.get(self.path)
+        if (file := self._files.peek(self.path)) is None:
+            file = self.file()
         try:
             file.write(batch, self.size_bytes)
         except OSError:

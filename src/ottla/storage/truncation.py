@@ -18,6 +18,7 @@ from ottla.storage.files import sync_file, sync_folder, write_file
 from ottla.storage.flushing import checkpoint_locked
 from ottla.storage.identity import IDENTITY_FILE
 from ottla.storage.log import Log
+from ottla.storage.producers import Producers
 from ottla.storage.recovery import cut_tail, restore_producers
 from ottla.storage.retention import delete_segments
 from ottla.storage.segment import Segment, SegmentSummary, offsets_named
@@ -38,7 +39,7 @@ async def truncate(log: Log, offset: int) -> None:
         last = await _shortened(dropped[0], log, offset)
         if last is None:
             return
-        shorter = Log(log.files, log.folder, log.config, [*log.segments[: -len(dropped)], last])
+        shorter = Log(log.files, log.folder, log.config, [*log.segments[: -len(dropped)], last], Producers())
         end_offset = shorter.end_offset
         shorter.start_offset = min(log.start_offset, end_offset)
         shorter.high_watermark = min(log.high_watermark, end_offset)
@@ -90,7 +91,7 @@ async def _restart_locked(log: Log, offset: int) -> None:
     for old in log.segments:
         old.is_checkpointed = False
     await log.files.host.workers.run(prepare)
-    _become(log, Log(log.files, folder, log.config, [segment]), log.segments)
+    _become(log, Log(log.files, folder, log.config, [segment], Producers()), log.segments)
     await _finish(log, replace_segments)
     with contextlib.suppress(OSError):  # The segment's name says all that recovery needs.
         await checkpoint_locked(log)
