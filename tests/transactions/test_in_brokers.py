@@ -45,7 +45,7 @@ def hold_questions(broker):
         await release.wait()
         return answered[-1]
 
-    admission._ask = slowly
+    admission._ask, admission._add_at_once = slowly, lambda *_: False
     return answered, lambda: broker.on_loop(release.set)
 
 

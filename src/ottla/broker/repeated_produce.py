@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from ottla.broker.handlers.produce import INLINE_WORK_BYTES, refuse
+from ottla.broker.handlers.produce import INLINE_WORK_BYTES, continues_transaction, refuse
 from ottla.broker.services import Call, Services
 from ottla.host.agenda import Promise
 from ottla.metadata.names import INTERNAL_TOPICS
 from ottla.protocol.apis import PRODUCE
-from ottla.protocol.batch import CODEC_POSITION, HEADER_BYTES, LOG_APPEND_TIME, TRANSACTIONAL
+from ottla.protocol.batch import CODEC_POSITION, HEADER_BYTES, LOG_APPEND_TIME, TRANSACTIONAL, read_header
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.produce import (
     ProducedPartition,
@@ -43,6 +43,7 @@ Reply = bytes | ProduceResponse
 class _Shape(msgspec.Struct, frozen=True):
     call: Call
     is_flexible: bool
+    is_transactional: bool
     acks: int
     timeout_ms: int
     partition: Partition
@@ -63,7 +64,7 @@ class RepeatedProduce:
         if call.version < _FIRST_VERSION or request.acks not in (-1, 1) or len(request.topic_data) != 1:
             return
         (topic,) = request.topic_data
-        if len(topic.partition_data) != 1 or request.transactional_id or len(call.client_id) > _MAX_HEAD_BYTES:
+        if len(topic.partition_data) != 1 or len(call.client_id) > _MAX_HEAD_BYTES:
             return
         try:
             index = topic.partition_data[0].index
@@ -98,7 +99,11 @@ class RepeatedProduce:
             (size, start), end = _compact_size(frame, start), end - 3
         else:
             return None
-        if size != end - start or frame[start + CODEC_POSITION] & TRANSACTIONAL:
+        if size != end - start:
+            return None
+        if frame[start + CODEC_POSITION] & TRANSACTIONAL and not (
+            shape.is_transactional and continues_transaction(partition, read_header(frame, start))
+        ):
             return None
         now_ms = self._now_ms()
         try:
@@ -151,5 +156,5 @@ def _shape_of(call: Call, request: ProduceRequest, partition: Partition) -> _Sha
     body = b"\0" * PRODUCE.has_response_tags(version) + PRODUCE.response_layout(version).write(marked)
     before, _, after = body.rpartition(_MARK.to_bytes(8, signed=True) * 3)
     layout = struct.Struct(f">ii{len(before)}sqqq{len(after)}s")
-    facts = (call, PRODUCE.is_flexible(version), request.acks, request.timeout_ms, partition)
-    return _Shape(*facts, layout.pack, layout.size - 4, before, after)
+    facts = (call, PRODUCE.is_flexible(version), bool(request.transactional_id), request.acks, request.timeout_ms)
+    return _Shape(*facts, partition, layout.pack, layout.size - 4, before, after)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Annotated
 
@@ -37,14 +38,18 @@ class TransactionLogValue(Message):
 _INT16 = struct.Struct(">h")
 _KEY_PREFIX = _INT16.pack(0)
 _VALUE_VERSION = 1  # Later versions only add tagged fields, so they read as this one does (KIP-915).
+_VALUE_PREFIX = _INT16.pack(_VALUE_VERSION)
+_KEY_LAYOUT = codec.layout_of(TransactionLogKey, 0, False)
+_VALUE_LAYOUT = codec.layout_of(TransactionLogValue, _VALUE_VERSION, True)
 
 
+@functools.lru_cache(1024)
 def encode_key(transactional_id: str) -> bytes:
-    return _KEY_PREFIX + codec.encode(TransactionLogKey(transactional_id), 0, False)
+    return _KEY_PREFIX + _KEY_LAYOUT.write(TransactionLogKey(transactional_id))
 
 
 def encode_value(value: TransactionLogValue) -> bytes:
-    return _INT16.pack(_VALUE_VERSION) + codec.encode(value, _VALUE_VERSION, True)
+    return _VALUE_PREFIX + _VALUE_LAYOUT.write(value)
 
 
 def decode_key(key: bytes) -> str | None:

@@ -48,17 +48,12 @@ _VERDICTS: dict[int, tuple[ErrorCode, str]] = {
 
 Errors = Mapping[TopicPartition, int]  # Only of the partitions that have one.
 AddHere = Callable[[str, Identity, list[TopicPartition], int | None], Awaitable[Errors]]
-
-
-def is_open(partition: Partition, producer: Identity) -> bool:
-    """Whether a write continues a transaction here, and so needs no question."""
-    known = partition.log.producers.get(producer.producer_id)
-    return known is not None and known.transaction_start_offset >= 0 and known.epoch == producer.epoch
+AddAtOnce = Callable[[str, Identity, list[TopicPartition], int | None], bool]
 
 
 class Admission:
-    def __init__(self, context: Context, add_here: AddHere) -> None:
-        self._context, self._add_here = context, add_here
+    def __init__(self, context: Context, add_here: AddHere, add_at_once: AddAtOnce) -> None:
+        self._context, self._add_here, self._add_at_once = context, add_here, add_at_once
         self.peers = Peers(context)
         self.tickets = Tickets()
         self._first_batches: dict[tuple[PartitionKey, Identity], int] = {}  # Their sequences, oldest first.
@@ -77,7 +72,7 @@ class Admission:
             for questions_left in range(_MAX_QUESTIONS, -1, -1):
                 asking: dict[TopicPartition, Partition] = {}
                 for partition in dict.fromkeys(partitions):
-                    if partition in refusals or is_open(partition, producer):
+                    if partition in refusals or partition.log.producers.is_in_transaction(*producer):
                         continue
                     try:
                         _check_locally(partition, producer)
@@ -98,6 +93,19 @@ class Admission:
             for ticket in tickets.values():
                 self.tickets.give_back(ticket)
         return refusals
+
+    def admit_at_once(
+        self, transactional_id: str, producer: Identity, partitions: Sequence[Partition], adds: bool
+    ) -> bool:
+        """`admit`, and True, if all are admitted without a wait. No marker can overtake then, so it takes no ticket."""
+        wanted = []
+        for partition in partitions:
+            try:
+                _check_locally(partition, producer)
+            except Refusal:
+                return False
+            wanted.append((partition.topic, partition.index))
+        return self._add_at_once(transactional_id, producer, wanted, EPOCH_PER_TRANSACTION if adds else None)
 
     async def _ask(self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], adds: bool) -> Errors:
         topic = self._context.image.topics.get(TRANSACTIONS_TOPIC)
@@ -123,6 +131,8 @@ class Admission:
 
         The log cannot see to that: it takes any sequence from a producer that it does not know.
         """
+        if refusal is None and not self._first_batches:
+            return
         key = (partition.key, Identity(header.producer_id, header.producer_epoch))
         first = min(self._first_batches.pop(key, header.base_sequence), header.base_sequence)
         if partition.log.producers.get(header.producer_id) is None:

@@ -1,18 +1,12 @@
 """The broker's way in to transactions: keeps a shard for each partition that it leads, and routes requests to them."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.names import TRANSACTIONS_TOPIC
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Identity
-from ottla.protocol.messages.add_partitions_to_txn import (
-    AddedPartitionResult,
-    AddedTopicResult,
-    Addition,
-    AdditionResult,
-)
-from ottla.protocol.messages.write_txn_markers import MarkerResult, WantedMarker
 from ottla.protocol.offsets_topic import is_storable, partition_for
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
@@ -20,10 +14,10 @@ from ottla.transactions import rules
 from ottla.transactions.admission import Admission, Errors
 from ottla.transactions.config import TransactionConfig
 from ottla.transactions.courier import Courier
-from ottla.transactions.marking import AppendMarker, write_marker
+from ottla.transactions.marking import AppendMarker, Marking
 from ottla.transactions.producer_ids import OutOfProducerIds, ProducerIds
 from ottla.transactions.shard import Rule, Shard
-from ottla.transactions.state import EPOCH_PER_TRANSACTION, PREPARED, Status, TopicPartition, Transaction, by_topic
+from ottla.transactions.state import ONGOING, PREPARED, TopicPartition, Transaction
 
 
 class TransactionCoordinator:
@@ -35,17 +29,19 @@ class TransactionCoordinator:
         append_marker: AppendMarker,
         refresh_metadata: Callable[[], Awaitable[None]],
     ) -> None:
-        self._replicas, self._context, self._config = replicas, replicas.context, config
+        self._context, self._config = replicas.context, config
         self._clock = replicas.context.clock
-        self._append_marker = append_marker
         self.producer_ids = producer_ids
-        self.admission = Admission(self._context, self.add)
-        self._courier = Courier(self._context, self.write_marker, refresh_metadata)
+        self.admission = Admission(self._context, self.add, self.add_at_once)
+        self.marking = Marking(replicas, self.admission.tickets, append_marker)
+        self._courier = Courier(self._context, self.marking, refresh_metadata)
         self._shards: dict[int, Shard] = {}
         self._shard_count = 0
+        self._shard = functools.lru_cache(1024)(self._find_shard)
 
     def follow(self, image: ClusterImage, led: Mapping[int, Partition]) -> None:
         """Takes a new image, and the partitions of __transaction_state that this broker leads in it."""
+        self._shard.cache_clear()
         self._shard_count = len(image.topics[TRANSACTIONS_TOPIC].partitions) if led else 0
         for index, shard in list(self._shards.items()):
             if shard.partition is not led.get(index) or not shard.journal.is_current:
@@ -55,6 +51,7 @@ class TransactionCoordinator:
                 self._shards[index] = Shard(self._context, partition, self._courier)
 
     def close(self) -> None:
+        self._shard.cache_clear()
         while self._shards:
             self._shards.popitem()[1].close()
         self.admission.peers.close()
@@ -80,51 +77,53 @@ class TransactionCoordinator:
             raise rules.StillFinishing
         return transaction.producer
 
-    async def end(self, transactional_id: str, producer: Identity, commits: bool, *, renews_epoch: bool) -> Identity:
+    async def end(self, transactional_id: str, producer: Identity, commits: bool, renews_epoch: bool) -> Identity:
         """Returns once the decision is committed, with who the producer is from now on. The markers follow."""
+        return (await self._apply(transactional_id, self._ending(producer, commits, renews_epoch))).successor
 
-        def rule(stored: Transaction | None) -> Transaction:
-            if renews_epoch:
-                return rules.end_with_new_epoch(stored, producer, commits, self._clock.now_ms(), self.producer_ids.take)
-            return rules.end(stored, producer, commits, self._clock.now_ms())
+    def end_at_once(
+        self, transactional_id: str, producer: Identity, commits: bool, renews_epoch: bool
+    ) -> Identity | None:
+        """`end`, if that succeeds without a wait. Otherwise None."""
+        transaction = self._apply_at_once(transactional_id, self._ending(producer, commits, renews_epoch))
+        return None if transaction is None else transaction.successor
 
-        return (await self._apply(transactional_id, rule)).successor
-
-    async def serve_addition(self, addition: Addition, *, is_from_leader: bool) -> AdditionResult:
-        """In the older flow a producer adds a partition before it writes there. In KIP-890's the leader does."""
-        producer = Identity(addition.producer_id, addition.producer_epoch)
-        wanted = list(dict.fromkeys((topic.name, index) for topic in addition.topics for index in topic.partitions))
-        version = EPOCH_PER_TRANSACTION if is_from_leader else 0
-        errors = await self.add(addition.transactional_id, producer, wanted, None if addition.verify_only else version)
-        topics = [
-            AddedTopicResult(name, [AddedPartitionResult(index, errors.get((name, index), 0)) for index in indexes])
-            for name, indexes in by_topic(wanted)
-        ]
-        return AdditionResult(addition.transactional_id, topics)
+    def _ending(self, producer: Identity, commits: bool, renews_epoch: bool) -> Rule:
+        now_ms, new_id = self._clock.now_ms, self.producer_ids.take
+        if renews_epoch:
+            return lambda stored: rules.end_with_new_epoch(stored, producer, commits, now_ms(), new_id)
+        return lambda stored: rules.end(stored, producer, commits, now_ms())
 
     async def add(
         self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], version: int | None
     ) -> Errors:
         """Returns the partitions that are not in the transaction. With no `transaction.version`, it only checks."""
-        topics = self._context.image.topics
-        if unknown := [(t, i) for t, i in wanted if t not in topics or not 0 <= i < len(topics[t].partitions)]:
+        if unknown := self._unknown(wanted):
             errors = dict.fromkeys(wanted, ErrorCode.OPERATION_NOT_ATTEMPTED)
             return errors | dict.fromkeys(unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-
-        def rule(stored: Transaction | None) -> Transaction:
-            if version is None:
-                return rules.ready_for(stored, producer)
-            return rules.add_partitions(stored, producer, wanted, version, self._clock.now_ms())
-
         try:
-            transaction = await self._apply(transactional_id, rule)
+            transaction = await self._apply(transactional_id, self._adding(producer, wanted, version))
         except Refusal as refusal:
             return dict.fromkeys(wanted, refusal.code)
-        added = set(transaction.partitions) if transaction.status is Status.ONGOING else ()
-        return {partition: ErrorCode.TRANSACTION_ABORTABLE for partition in wanted if partition not in added}
+        return dict.fromkeys(_left_out(transaction, wanted), ErrorCode.TRANSACTION_ABORTABLE)
 
-    async def write_marker(self, wanted: WantedMarker) -> MarkerResult:
-        return await write_marker(self._replicas, self.admission.tickets, self._append_marker, wanted)
+    def add_at_once(
+        self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], version: int | None
+    ) -> bool:
+        """`add`, and True, if that succeeds for them all without a wait."""
+        if self._unknown(wanted):
+            return False
+        transaction = self._apply_at_once(transactional_id, self._adding(producer, wanted, version))
+        return transaction is not None and not _left_out(transaction, wanted)
+
+    def _adding(self, producer: Identity, wanted: list[TopicPartition], version: int | None) -> Rule:
+        if version is None:
+            return lambda stored: rules.ready_for(stored, producer)
+        return lambda stored: rules.add_partitions(stored, producer, wanted, version, self._clock.now_ms())
+
+    def _unknown(self, wanted: list[TopicPartition]) -> list[TopicPartition]:
+        topics = self._context.image.topics
+        return [(t, i) for t, i in wanted if t not in topics or not 0 <= i < len(topics[t].partitions)]
 
     async def describe(self, transactional_id: str) -> Transaction:
         found = await self._shard(transactional_id).read(lambda transactions: transactions.get(transactional_id))
@@ -150,10 +149,21 @@ class TransactionCoordinator:
             except OutOfProducerIds:
                 await self.producer_ids.refill()
 
-    def _shard(self, transactional_id: str) -> Shard:
+    def _apply_at_once(self, transactional_id: str, rule: Rule) -> Transaction | None:
+        try:
+            shard = self._shard(transactional_id)
+        except Refusal:
+            return None
+        return shard.apply_at_once(transactional_id, rule)
+
+    def _find_shard(self, transactional_id: str) -> Shard:
         if not transactional_id or not is_storable(transactional_id):
             raise Refusal(ErrorCode.INVALID_REQUEST, "The transactional id is empty or too long.")
         shard = self._shards.get(partition_for(transactional_id, self._shard_count)) if self._shards else None
         if shard is None:
             raise Refusal(ErrorCode.NOT_COORDINATOR, "This broker does not coordinate the transactional id.")
         return shard
+
+
+def _left_out(transaction: Transaction, wanted: list[TopicPartition]) -> set[TopicPartition]:
+    return set(wanted).difference(transaction.partitions if transaction.status is ONGOING else ())

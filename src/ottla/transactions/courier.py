@@ -7,10 +7,11 @@ from ottla.metadata.image import NO_BROKER
 from ottla.net.channel import ChannelClosed
 from ottla.protocol.apis import WRITE_TXN_MARKERS
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages.write_txn_markers import MarkedTopic, MarkerResult, WantedMarker, WriteTxnMarkersRequest
+from ottla.protocol.markers import Marker
+from ottla.protocol.messages.write_txn_markers import MarkedTopic, WantedMarker, WriteTxnMarkersRequest
 from ottla.replication.context import Context
 from ottla.replication.peers import Peers
-from ottla.transactions.marking import MARKER_TIMEOUT_MS
+from ottla.transactions.marking import MARKER_TIMEOUT_MS, Marking
 from ottla.transactions.state import COMMITTED, TopicPartition, Transaction, by_topic
 
 _MIN_BACKOFF_MS, _MAX_BACKOFF_MS = 5, 500
@@ -19,14 +20,15 @@ _SETTLED = (ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_EPOCH)
 
 
 class Courier:
-    def __init__(
-        self,
-        context: Context,
-        write_here: Callable[[WantedMarker], Awaitable[MarkerResult]],
-        refresh_metadata: Callable[[], Awaitable[None]],
-    ) -> None:
-        self._context, self._write_here, self._refresh_metadata = context, write_here, refresh_metadata
+    def __init__(self, context: Context, marking: Marking, refresh_metadata: Callable[[], Awaitable[None]]) -> None:
+        self._context, self._marking, self._refresh_metadata = context, marking, refresh_metadata
         self.peers = Peers(context)
+
+    def deliver_at_once(self, prepared: Transaction, coordinator_epoch: int) -> tuple[TopicPartition, ...]:
+        """Returns the partitions that are left for `deliver`."""
+        producer_id, epoch = prepared.producer
+        marker = Marker(producer_id, epoch, coordinator_epoch, prepared.status in COMMITTED)
+        return self._marking.write_at_once(marker, prepared.version, prepared.partitions)
 
     async def deliver(self, prepared: Transaction, coordinator_epoch: int) -> None:
         """Returns once every marker is committed."""
@@ -60,7 +62,7 @@ class Courier:
         commits = prepared.status in COMMITTED
         wanted = WantedMarker(*prepared.producer, commits, topics, coordinator_epoch, prepared.version)
         if leader == self._context.broker_id:
-            results = [await self._write_here(wanted)]
+            results = [await self._marking.write(wanted)]
         else:
             try:
                 request = WriteTxnMarkersRequest([wanted])

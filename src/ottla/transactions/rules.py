@@ -13,7 +13,9 @@ from ottla.protocol.markers import NOBODY, Identity
 from ottla.transactions.state import (
     AT_REST,
     COMMITTED,
+    EMPTY,
     EPOCH_PER_TRANSACTION,
+    ONGOING,
     PREPARED,
     Status,
     TopicPartition,
@@ -22,6 +24,10 @@ from ottla.transactions.state import (
 
 # The last that a producer is given. The one after it is for the markers that fence this one.
 LAST_EPOCH = 2**15 - 2
+
+# By whether the transaction commits.
+_PREPARE = {True: Status.PREPARE_COMMIT, False: Status.PREPARE_ABORT}
+_COMPLETE = {True: Status.COMPLETE_COMMIT, False: Status.COMPLETE_ABORT}
 
 NewProducerId = Callable[[], int]
 
@@ -46,7 +52,7 @@ def init_producer(
         raise StillFinishing
     if claimed not in (NOBODY, stored.producer):
         return stored
-    if stored.status is Status.ONGOING:
+    if stored.status is ONGOING:
         return _fence(stored, claimed, now_ms)
     producer_id, epoch = stored.producer
     producer = Identity(producer_id, epoch + 1) if epoch < LAST_EPOCH else Identity(new_producer_id(), 0)
@@ -58,21 +64,19 @@ def add_partitions(
 ) -> Transaction:
     stored = ready_for(stored, producer)
     added = tuple(sorted({*stored.partitions, *partitions}))
-    if stored.status is Status.ONGOING and added == stored.partitions:
+    if stored.status is ONGOING and added == stored.partitions:
         return stored
-    started_ms = stored.started_ms if stored.status is Status.ONGOING else now_ms
-    return replace(
-        stored, status=Status.ONGOING, partitions=added, version=version, started_ms=started_ms, updated_ms=now_ms
-    )
+    started_ms = stored.started_ms if stored.status is ONGOING else now_ms
+    return replace(stored, status=ONGOING, partitions=added, version=version, started_ms=started_ms, updated_ms=now_ms)
 
 
 def ready_for(stored: Transaction | None, producer: Identity) -> Transaction:
     """Refuses unless this producer has the id, and its last transaction is not in the middle of ending."""
-    if stored is None or producer.producer_id not in (stored.producer.producer_id, stored.successor.producer_id):
+    if stored is None or producer != stored.successor or producer.epoch > LAST_EPOCH:
+        if stored is not None and producer.producer_id in (stored.producer.producer_id, stored.successor.producer_id):
+            raise _fenced(stored, producer)
         message = f"Producer {producer.producer_id} does not have this transactional id, which may have expired."
         raise Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
-    if producer != stored.successor or producer.epoch > LAST_EPOCH:
-        raise _fenced(stored, producer)
     if stored.status in PREPARED:
         raise StillFinishing
     return stored
@@ -81,8 +85,8 @@ def ready_for(stored: Transaction | None, producer: Identity) -> Transaction:
 def end(stored: Transaction | None, producer: Identity, commits: bool, now_ms: int) -> Transaction:
     """The older flow, in which the epoch stays."""
     stored = ready_for(stored, producer)
-    if stored.status is Status.ONGOING:
-        return replace(stored, status=_prepared(commits), version=0, updated_ms=now_ms)
+    if stored.status is ONGOING:
+        return replace(stored, status=_PREPARE[commits], version=0, updated_ms=now_ms)
     return _repeated(stored, commits)
 
 
@@ -90,15 +94,15 @@ def end_with_new_epoch(
     stored: Transaction | None, producer: Identity, commits: bool, now_ms: int, new_producer_id: NewProducerId
 ) -> Transaction:
     """KIP-890: the markers carry the next epoch, so nothing of this transaction can be taken for part of the next."""
-    if stored is not None and producer == stored.previous and stored.status not in (Status.EMPTY, Status.ONGOING):
+    if stored is not None and producer == stored.previous and stored.status not in (EMPTY, ONGOING):
         return _repeated(stored, commits)
     stored = ready_for(stored, producer)
-    is_open = stored.status is Status.ONGOING
+    is_open = stored.status is ONGOING
     if commits and not is_open:  # An abort is allowed: the producer cannot know whether its writes began anything.
         raise Refusal(ErrorCode.INVALID_TXN_STATE, "There is no transaction to commit.")
     return replace(
         stored,
-        status=_prepared(commits),
+        status=_PREPARE[commits],
         producer=Identity(producer.producer_id, producer.epoch + 1),
         previous=producer,
         next_producer_id=new_producer_id() if producer.epoch == LAST_EPOCH else -1,
@@ -115,7 +119,7 @@ def time_out(stored: Transaction, now_ms: int) -> Transaction:
 
 def complete(stored: Transaction, now_ms: int) -> Transaction:
     """Once every partition has its marker."""
-    status = Status.COMPLETE_COMMIT if stored.status in COMMITTED else Status.COMPLETE_ABORT
+    status = _COMPLETE[stored.status in COMMITTED]
     return replace(
         stored, status=status, producer=stored.successor, next_producer_id=-1, partitions=(), updated_ms=now_ms
     )
@@ -142,11 +146,7 @@ def _fenced(stored: Transaction, producer: Identity) -> Refusal:
     return Refusal(ErrorCode.PRODUCER_FENCED, message)
 
 
-def _prepared(commits: bool) -> Status:
-    return Status.PREPARE_COMMIT if commits else Status.PREPARE_ABORT
-
-
 def _repeated(stored: Transaction, commits: bool) -> Transaction:
-    if stored.status is Status.EMPTY or commits != (stored.status in COMMITTED):
+    if stored.status is EMPTY or commits != (stored.status in COMMITTED):
         raise Refusal(ErrorCode.INVALID_TXN_STATE, f"The transaction's state is {stored.status.title}.")
     return stored

@@ -6,12 +6,13 @@ gets there.
 
 import asyncio
 import contextlib
-import functools
 import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from ottla.host.clock import Pacer, Timer
+from msgspec.structs import replace
+
+from ottla.host.clock import Pacer
 from ottla.protocol.errors import Refusal
 from ottla.protocol.transactions_topic import decode_key, decode_value, encode_key, encode_value
 from ottla.replication.context import Context
@@ -19,7 +20,9 @@ from ottla.replication.journal import Entry, Journal
 from ottla.replication.partition import Partition
 from ottla.transactions import rules
 from ottla.transactions.courier import Courier
-from ottla.transactions.state import PREPARED, Status, Transaction, from_value, to_value
+from ottla.transactions.producer_ids import OutOfProducerIds
+from ottla.transactions.state import ONGOING, PREPARED, TopicPartition, Transaction, from_value, to_value
+from ottla.transactions.timeouts import Timeouts
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +44,13 @@ class Shard:
         self.partition = partition
         self.journal = Journal(partition, COMMIT_TIMEOUT_MS)
         self.transactions: dict[str, Transaction] = {}
-        self._timeouts: dict[str, Timer] = {}
+        self._timeouts = Timeouts(self._clock.calendar, self._tasks, self._time_out)
         self._finishing: dict[str, asyncio.Task[None]] = {}
         self._loading = self._tasks.spawn(self._load()) if self.journal.status else None
 
     def close(self) -> None:
-        for work in (self._loading, *self._timeouts.values(), *self._finishing.values()):
+        self._timeouts.close()
+        for work in (self._loading, *self._finishing.values()):
             if work is not None:
                 work.cancel()
 
@@ -68,6 +72,17 @@ class Shard:
         if not self.journal.is_committed:
             await self.journal.commit()
         return transaction
+
+    def apply_at_once(self, transactional_id: str, rule: Rule) -> Transaction | None:
+        """`apply`, where the rule neither waits nor refuses. Otherwise None: `apply` then takes it for a retry."""
+        if not self.partition.commits_at_once:
+            return None
+        try:
+            self.journal.check_ready()
+            transaction = self._apply_now(transactional_id, rule)
+        except (Refusal, OutOfProducerIds):
+            return None
+        return transaction if self.journal.is_committed else None
 
     def _apply_now(self, transactional_id: str, rule: Rule) -> Transaction:
         stored = self.transactions.get(transactional_id)
@@ -109,48 +124,62 @@ class Shard:
     def _store(self, transactional_id: str, transaction: Transaction) -> None:
         key, value = encode_key(transactional_id), encode_value(to_value(transaction))
         # Only growth is refused. The record that ends a transaction is a little longer, and must always be written.
-        if transaction.status is Status.ONGOING:
+        if transaction.status is ONGOING:
             self.journal.check_size(len(key) + len(value))
         self.journal.append_one(key, value, transaction.updated_ms)
-        self._replay(transactional_id, transaction)
+        self._replay(transactional_id, transaction, transaction.updated_ms)
 
-    def _replay(self, transactional_id: str, transaction: Transaction) -> None:
+    def _replay(self, transactional_id: str, transaction: Transaction, now_ms: int) -> None:
         """A state brings its own duties, whether it has just been written or was found in the log."""
         self.transactions[transactional_id] = transaction
-        if transaction.status is not Status.ONGOING:
-            if (timer := self._timeouts.pop(transactional_id, None)) is not None:
-                timer.cancel()
-        elif transactional_id not in self._timeouts:
-            age_ms = max(self._clock.now_ms() - transaction.started_ms, 0)
-            self._time_out_in(transactional_id, max(transaction.timeout_ms - age_ms, 0))
-        if transaction.status not in PREPARED:
+        deadlines_ms = self._timeouts.deadlines_ms
+        if transaction.status is ONGOING:
+            if transactional_id not in deadlines_ms:
+                age_ms = max(now_ms - transaction.started_ms, 0)
+                self._timeouts.start(transactional_id, max(transaction.timeout_ms - age_ms, 0))
+        elif transaction.status in PREPARED:
+            deadlines_ms.pop(transactional_id, None)
+            self._finish(transactional_id, transaction)
+        else:
             self._finishing.pop(transactional_id, None)
-        elif transactional_id not in self._finishing:
-            self._finishing[transactional_id] = self._tasks.spawn(self._finish(transactional_id, transaction))
-
-    def _time_out_in(self, transactional_id: str, delay_ms: int) -> None:
-        time_out = self._tasks.guarded(functools.partial(self._time_out, transactional_id))
-        self._timeouts[transactional_id] = self._clock.calendar.call_later(delay_ms, time_out)
 
     def _time_out(self, transactional_id: str) -> None:
         stored = self.transactions[transactional_id]
         try:
             self._store(transactional_id, rules.time_out(stored, self._clock.now_ms()))
         except Refusal:
-            self._time_out_in(transactional_id, _RETRY_MS)
+            self._timeouts.start(transactional_id, _RETRY_MS)
         else:
             logger.info("aborting the transaction of %r, open for over %d ms", transactional_id, stored.timeout_ms)
 
-    async def _finish(self, transactional_id: str, prepared: Transaction) -> None:
-        """The second phase. The decision is in the log, so it is carried out however long that takes."""
+    def _finish(self, transactional_id: str, prepared: Transaction) -> None:
+        """The second phase. What needs no wait is done now, and a task sees to the rest."""
+        left = prepared.partitions
+        if self.journal.is_committed and self.journal.is_current:
+            left = self._courier.deliver_at_once(prepared, self.journal.leader_epoch)
+            if not left:
+                try:
+                    self._complete(transactional_id, prepared)
+                    return
+                except Refusal:
+                    pass
+        self._finishing[transactional_id] = self._tasks.spawn(self._keep_finishing(transactional_id, prepared, left))
+
+    async def _keep_finishing(
+        self, transactional_id: str, prepared: Transaction, left: tuple[TopicPartition, ...]
+    ) -> None:
+        """The decision is in the log, so it is carried out however long that takes."""
         if not (self.journal.is_committed and self.journal.is_current):
             await self._persist(self.journal.commit)
-        await self._courier.deliver(prepared, self.journal.leader_epoch)
+        await self._courier.deliver(replace(prepared, partitions=left), self.journal.leader_epoch)
 
         async def complete() -> None:
-            self._store(transactional_id, rules.complete(prepared, self._clock.now_ms()))
+            self._complete(transactional_id, prepared)
 
         await self._persist(complete)
+
+    def _complete(self, transactional_id: str, prepared: Transaction) -> None:
+        self._store(transactional_id, rules.complete(prepared, self._clock.now_ms()))
 
     async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:
         """Until it succeeds or the shard is closed."""
@@ -161,7 +190,7 @@ class Shard:
 
     async def _load(self) -> None:
         for transactional_id, transaction in (await self.journal.load(self._clock, self._decode) or {}).items():
-            self._replay(transactional_id, transaction)
+            self._replay(transactional_id, transaction, self._clock.now_ms())
 
     async def _decode(self, entries: list[Entry]) -> dict[str, Transaction]:
         loaded, pacer = {}, Pacer(self._clock)

@@ -1,9 +1,8 @@
 """What a coordinator knows of one transactional id, and the record that holds it."""
 
 import enum
-import itertools
-import operator
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable
 
 import msgspec
 
@@ -15,6 +14,7 @@ TopicPartition = tuple[str, int]
 
 # The `transaction.version` from which each transaction has an epoch of its own (KIP-890).
 EPOCH_PER_TRANSACTION = 2
+_MAX_REMEMBERED_PARTITIONS = 64
 
 
 class Status(enum.IntEnum):
@@ -34,6 +34,7 @@ class Status(enum.IntEnum):
         return self.name.title().replace("_", "")
 
 
+EMPTY, ONGOING = Status.EMPTY, Status.ONGOING  # An enum's attribute takes far longer to look up.
 PREPARED = (Status.PREPARE_COMMIT, Status.PREPARE_ABORT)
 COMMITTED = (Status.PREPARE_COMMIT, Status.COMPLETE_COMMIT)
 AT_REST = (Status.EMPTY, Status.COMPLETE_COMMIT, Status.COMPLETE_ABORT)
@@ -57,26 +58,44 @@ class Transaction(msgspec.Struct, frozen=True, gc=False):
         return self.producer if self.next_producer_id < 0 else Identity(self.next_producer_id, 0)
 
 
-def by_topic(partitions: Iterable[TopicPartition]) -> Iterator[tuple[str, list[int]]]:
-    for topic, run in itertools.groupby(partitions, operator.itemgetter(0)):
-        yield topic, [index for _, index in run]
+def by_topic(partitions: Iterable[TopicPartition]) -> list[tuple[str, list[int]]]:
+    """One entry for each run of a topic's partitions."""
+    runs: list[tuple[str, list[int]]] = []
+    last_topic = None
+    for topic, index in partitions:
+        if topic != last_topic:
+            last_topic, indexes = topic, [index]
+            runs.append((topic, indexes))
+        else:
+            indexes.append(index)
+    return runs
 
 
 def to_value(transaction: Transaction) -> TransactionLogValue:
-    topics = [PartitionsSchema(*topic) for topic in by_topic(transaction.partitions)]
+    """The value may share its list of topics with others."""
+    (producer_id, epoch), (previous_id, previous_epoch) = transaction.producer, transaction.previous
+    partitions = transaction.partitions
+    topics = (_remembered_topics if len(partitions) <= _MAX_REMEMBERED_PARTITIONS else _topics)(partitions)
     return TransactionLogValue(
-        producer_id=transaction.producer.producer_id,
-        producer_epoch=transaction.producer.epoch,
-        previous_producer_id=transaction.previous.producer_id,
-        previous_producer_epoch=transaction.previous.epoch,
-        next_producer_id=transaction.next_producer_id,
-        transaction_timeout_ms=transaction.timeout_ms,
-        transaction_status=transaction.status,
-        transaction_partitions=None if transaction.status is Status.EMPTY else topics,
-        transaction_last_update_timestamp_ms=transaction.updated_ms,
-        transaction_start_timestamp_ms=transaction.started_ms,
-        client_transaction_version=transaction.version,
+        producer_id,
+        previous_id,
+        transaction.next_producer_id,
+        epoch,
+        transaction.timeout_ms,
+        transaction.status,
+        None if transaction.status is EMPTY else topics,
+        transaction.updated_ms,
+        transaction.started_ms,
+        transaction.version,
+        previous_epoch,
     )
+
+
+def _topics(partitions: tuple[TopicPartition, ...]) -> list[PartitionsSchema]:
+    return [PartitionsSchema(*topic) for topic in by_topic(partitions)]
+
+
+_remembered_topics = functools.lru_cache(256)(_topics)  # A producer's transactions are much alike.
 
 
 def from_value(value: TransactionLogValue) -> Transaction:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Awaitable
-from typing import cast
 
 import msgspec
 
@@ -17,7 +16,7 @@ from ottla.protocol.messages.produce import ProducedPartition, ProducedTopic, Pr
 from ottla.protocol.validation import InvalidRecords, TooMuchWork, validate
 from ottla.replication.leaders import redirect_producer
 from ottla.replication.partition import Partition
-from ottla.transactions.admission import Admission, is_open
+from ottla.transactions.admission import Admission
 
 # What one request may inflate on the loop, a few milliseconds' worth. Batches beyond it go to a worker.
 INLINE_WORK_BYTES = 2 << 20
@@ -41,9 +40,6 @@ class _Deferred(msgspec.Struct):
     batch: memoryview
     header: BatchHeader | None  # Once it is validated.
     result: ProducedPartition
-
-    def __post_init__(self) -> None:
-        self.batch = memoryview(bytearray(self.batch))  # The frame's buffer is reused.
 
 
 def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResponse | Awaitable[object] | None:
@@ -70,7 +66,7 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
                 if call.version < 7 and codec_of(batch) == Compression.ZSTD:
                     raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
                 batch, header = validate(batch, partition.config.batches, now_ms, max_work_bytes)
-                if deferred or (header.attributes & TRANSACTIONAL and not is_open(partition, _producer_of(header))):
+                if deferred or (header.attributes & TRANSACTIONAL and not continues_transaction(partition, header)):
                     deferred.append(_Deferred(partition, batch, header, result))
                 else:
                     _append(request, partition, batch, header, now_ms, result, unacknowledged)
@@ -80,7 +76,11 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
                 refuse(call.version, result, refusal)
                 has_refused = True
     if deferred:
-        return _finish(broker, call, request, response, deferred, unacknowledged)
+        if not _admit_at_once(broker.transactions.admission, call, request, deferred):
+            for one in deferred:
+                one.batch = memoryview(bytearray(one.batch))  # The frame's buffer is reused.
+            return _finish(broker, call, request, response, deferred, unacknowledged)
+        has_refused |= _append_admitted(broker, call, request, deferred, {}, now_ms, unacknowledged)
     if has_refused:
         redirect_producer(broker.replicas.context.image, call, response)
     return _answer(broker, call, request, response, unacknowledged)
@@ -94,25 +94,20 @@ async def _finish(
     deferred: list[_Deferred],
     unacknowledged: list[_Unacknowledged],
 ) -> ProduceResponse | None:
-    clock, admission = broker.host.clock, broker.transactions.admission
-    valid: list[tuple[_Deferred, BatchHeader]] = []
+    clock, valid, transactional = broker.host.clock, [], []
     for one in deferred:
         try:
             if one.header is None:
                 rules = one.partition.config.batches
                 one.batch, one.header = await broker.host.workers.run(validate, one.batch, rules, clock.now_ms())
-            valid.append((one, cast(BatchHeader, one.header)))
         except Refusal as refusal:
             refuse(call.version, one.result, refusal)
-    transactional = [(one.partition, header) for one, header in valid if header.attributes & TRANSACTIONAL]
-    refusals = await _admit(admission, call, request, transactional) if transactional else {}
-    for one, header in valid:
-        try:
-            if header.attributes & TRANSACTIONAL:
-                admission.check_order(one.partition, header, refusals.get(one.partition))
-            _append(request, one.partition, one.batch, header, clock.now_ms(), one.result, unacknowledged)
-        except Refusal as refusal:
-            refuse(call.version, one.result, refusal)
+            continue
+        valid.append(one)
+        if one.header is not None and one.header.attributes & TRANSACTIONAL:
+            transactional.append((one.partition, one.header))
+    refusals = await _admit(broker.transactions.admission, call, request, transactional) if transactional else {}
+    _append_admitted(broker, call, request, valid, refusals, clock.now_ms(), unacknowledged)
     redirect_producer(broker.replicas.context.image, call, response)
     answer = _answer(broker, call, request, response, unacknowledged)
     if isinstance(answer, Promise):
@@ -134,8 +129,52 @@ async def _admit(
     return await admission.admit(request.transactional_id, producer, partitions, adds=call.version >= 12)
 
 
+def _admit_at_once(admission: Admission, call: Call, request: ProduceRequest, deferred: list[_Deferred]) -> bool:
+    """For batches that are all valid, and all of one producer's transaction."""
+    first, partitions = deferred[0].header, []
+    if first is None or request.transactional_id is None:
+        return False
+    for one in deferred:
+        header = one.header
+        if header is None or not header.attributes & TRANSACTIONAL:
+            return False
+        if header.producer_id != first.producer_id or header.producer_epoch != first.producer_epoch:
+            return False
+        partitions.append(one.partition)
+    return admission.admit_at_once(request.transactional_id, _producer_of(first), partitions, call.version >= 12)
+
+
 def _producer_of(header: BatchHeader) -> Identity:
     return Identity(header.producer_id, header.producer_epoch)
+
+
+def continues_transaction(partition: Partition, header: BatchHeader) -> bool:
+    """Such a write needs no question to the coordinator."""
+    return partition.log.producers.is_in_transaction(header.producer_id, header.producer_epoch)
+
+
+def _append_admitted(
+    broker: Services,
+    call: Call,
+    request: ProduceRequest,
+    valid: list[_Deferred],
+    refusals: dict[Partition, Refusal],
+    now_ms: int,
+    unacknowledged: list[_Unacknowledged],
+) -> bool:
+    """True if any is refused."""
+    admission, has_refused = broker.transactions.admission, False
+    for one in valid:
+        header = one.header
+        assert header is not None
+        try:
+            if header.attributes & TRANSACTIONAL:
+                admission.check_order(one.partition, header, refusals.get(one.partition))
+            _append(request, one.partition, one.batch, header, now_ms, one.result, unacknowledged)
+        except Refusal as refusal:
+            refuse(call.version, one.result, refusal)
+            has_refused = True
+    return has_refused
 
 
 def _append(

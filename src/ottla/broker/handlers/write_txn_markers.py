@@ -6,4 +6,4 @@ from ottla.protocol.messages.write_txn_markers import WriteTxnMarkersRequest, Wr
 
 
 async def handle(broker: Services, call: Call, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse:
-    return WriteTxnMarkersResponse(await in_turn(broker, broker.transactions.write_marker, request.markers))
+    return WriteTxnMarkersResponse(await in_turn(broker, broker.transactions.marking.write, request.markers))
