@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import threading
 from concurrent.futures import Future
 
@@ -11,65 +10,9 @@ import uvloop
 
 from ottla.broker.broker import run_broker
 from ottla.broker.settings import parse_settings
-from ottla.host import Clock, system_host
+from ottla.host import system_host
+from ottla.testing.clock import MovableClock
 from tests.support.wire import Wire
-
-
-class MovableClock(Clock):
-    """Runs with real time, and jumps ahead on request, firing the timers that it passes in their order."""
-
-    def __init__(self):
-        super().__init__()
-        self._ahead_ms = 0
-        self._timers = {}
-        self._numbers = itertools.count()
-
-    def now_ms(self):
-        return super().now_ms() + int(self._ahead_ms)
-
-    def monotonic_ms(self):
-        return super().monotonic_ms() + self._ahead_ms
-
-    def call_later(self, delay_ms, callback):
-        timer = _Timer(self, (self.monotonic_ms() + delay_ms, next(self._numbers)), callback)
-        timer.arm()
-        return timer
-
-    async def advance(self, ms):
-        left_ms = ms
-        while self._timers and (step_ms := max(min(self._timers)[0] - self.monotonic_ms(), 0)) <= left_ms:
-            self._ahead_ms, left_ms = self._ahead_ms + step_ms, left_ms - step_ms
-            self._timers[min(self._timers)].fire()
-            for _ in range(5):  # Lets what was woken set its next timer.
-                await asyncio.sleep(0)
-        self._ahead_ms += left_ms
-        for timer in list(self._timers.values()):
-            timer.arm()
-
-    def skip(self, ms):
-        """Moves the clock in one step, so that a repeating timer fires once however long that is."""
-        self._ahead_ms += ms
-        for timer in list(self._timers.values()):
-            timer.arm()
-
-
-class _Timer:
-    def __init__(self, clock, key, callback):
-        self._clock, self._key, self._callback, self._real = clock, key, callback, None
-
-    def arm(self):
-        self.cancel()
-        self._clock._timers[self._key] = self
-        self._real = Clock.call_later(self._clock, max(self._key[0] - self._clock.monotonic_ms(), 0), self.fire)
-
-    def fire(self):
-        self.cancel()
-        self._callback()
-
-    def cancel(self):
-        self._clock._timers.pop(self._key, None)
-        if self._real is not None:
-            self._real.cancel()
 
 
 class ThreadBroker:

@@ -38,6 +38,8 @@ class Cluster:
     def __init__(self, brokers: int = 1, settings: Mapping[str, object] | None = None, **more: object) -> None:
         if type(brokers) is not int or not 1 <= brokers <= _MAX_BROKERS:
             raise ClusterError(f"brokers is {brokers!r}. Give the number of brokers, from 1 to {_MAX_BROKERS}.")
+        if not isinstance(settings, Mapping | None):
+            raise ClusterError("give the settings as a dict, as in Cluster(settings={'num.partitions': 3}).")
         self._count = brokers
         self._properties = shared_properties(brokers, {**(settings or {}), **more})
         broker_settings(self._properties, 1, "unused", 0)  # So that a mistake is raised where it was made.
@@ -183,7 +185,10 @@ class Cluster:
         self._change_links(what, lambda links: links.cut(one, other, silent))
 
     def heal(self, broker: int | None = None, peer: int | None = None) -> None:
-        """Heals the link between two brokers, or all the links of one, or with no argument every link."""
+        """Heals the link between two brokers, or all the links of one, or with no argument every link.
+
+        Once no two brokers are cut off from each other, it waits for the replicas to be in sync.
+        """
         ends = {self._node(end).broker_id for end in (broker, peer) if end is not None}
         what = f"healing the links of brokers {sorted(ends)}" if ends else "healing every link"
         self._change_links(what, lambda links: links.heal(ends))

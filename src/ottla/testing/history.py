@@ -8,7 +8,10 @@ from collections import deque
 from collections.abc import Iterator
 
 _MAX_LINES = 1000
-_BROKER_PACKAGES = ("broker", "groups", "metadata", "replication", "storage", "transactions")
+_EVERYTHING = 1  # The lowest level of logging.
+_BROKER_PACKAGES = tuple(
+    f"ottla.{package}." for package in ("broker", "groups", "metadata", "replication", "storage", "transactions")
+)
 
 
 class History:
@@ -27,27 +30,27 @@ class History:
 speaker: contextvars.ContextVar[tuple[History, int]] = contextvars.ContextVar("speaker")
 
 
-class _Listener(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if found := speaker.get(None):
+class _Listener(logging.Filter):
+    """Sees all that a logger is given, and lets on only what the program's own set-up asks for."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.INFO and (found := speaker.get(None)):
             history, broker_id = found
-            history.note(f"broker {broker_id} {record.levelname}: {self.format(record)}")
-        if (parent := logging.getLogger("ottla")).isEnabledFor(record.levelno):
-            parent.callHandlers(record)
+            history.note(f"broker {broker_id} {record.levelname}: {logging.Formatter().format(record)}")
+        logger = logging.getLogger(record.name)
+        return logger.level != _EVERYTHING or (logger.parent or logger).isEnabledFor(record.levelno)
 
 
 @contextlib.contextmanager
 def hearing_brokers() -> Iterator[None]:
-    """Histories get the brokers' logs from INFO up. The program's own handlers get what they would have got anyway."""
+    """Histories get what the broker's modules log, from INFO up. Those must have been imported."""
     listener = _Listener()
     with contextlib.ExitStack() as undo:
-        for package in _BROKER_PACKAGES:
-            logger = logging.getLogger(f"ottla.{package}")
-            if logger.propagate and not logger.level:  # Otherwise the program has made its own arrangements.
-                logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
-                logger.propagate = False
-                logger.addHandler(listener)
-                undo.callback(logger.setLevel, logging.NOTSET)
-                undo.callback(setattr, logger, "propagate", True)
-                undo.callback(logger.removeHandler, listener)
+        for name, logger in list(logging.root.manager.loggerDict.items()):
+            if name.startswith(_BROKER_PACKAGES) and isinstance(logger, logging.Logger):
+                logger.addFilter(listener)
+                undo.callback(logger.removeFilter, listener)
+                if not logger.level:
+                    logger.setLevel(_EVERYTHING)
+                    undo.callback(logger.setLevel, logging.NOTSET)
         yield

@@ -16,7 +16,6 @@ from ottla.metadata.image import NO_BROKER, ClusterImage, PartitionState
 from ottla.metadata.topics import TopicPlan, create_topic
 from ottla.protocol.errors import Refusal
 from ottla.protocol.offsets_topic import partition_for
-from ottla.replication.partition import Partition
 from ottla.testing.errors import ClusterError
 from ottla.testing.faults import Links
 from ottla.testing.node import Node, World
@@ -113,6 +112,7 @@ class Nodes:
         for node in self.by_id.values():
             for tap in list(node.taps):
                 tap.proceed()
+        await self._until_in_sync()
 
     # Topics.
 
@@ -200,49 +200,53 @@ class Nodes:
     async def _read(self, topic: str, index: int | None, committed_only: bool) -> list[StoredRecord]:
         _state(image := self._services.image, topic, index or 0)
         if committed_only:
-            await self._finish_transactions()
+            await self._settle()
         found = []
         for number in range(len(image.topics[topic].partitions)) if index is None else [index]:
             try:
                 partition = self.by_id[await self.leader(topic, number)].services.replicas.get(topic, number)
-                if committed_only:
-                    await self._replicate(partition)
                 found += await read_partition(partition, committed_only)
             except Refusal as error:
                 raise ClusterError(f"cannot read {topic}-{number}: {error}") from None
         return found
-
-    async def _replicate(self, partition: Partition) -> None:
-        end_offset = partition.log.end_offset
-        if partition.leadership and not partition.leadership.is_under_min_isr:
-            await self._wait(lambda: partition.high_watermark >= end_offset, self._patience_s)
 
     # Time.
 
     async def advance_clock(self, ms: float) -> None:
         calendar = self.world.calendar
         self.world.history.note(f"advancing the clock by {ms:,.0f} ms")
-        for node in self.running:  # Retention passes over what has yet to be replicated.
-            for partition in list(node.services.replicas.partitions.values()):
-                await self._replicate(partition)
         await calendar.advance(ms, _MAX_TIMERS_PER_JUMP)
-        await self._finish_transactions()
+        await self._settle()  # Retention and compaction pass over what is not yet committed.
         await self._wait(calendar.start_rounds(), self._patience_s)
 
-    async def _finish_transactions(self) -> None:
-        """A producer is told that its transaction has ended before the partitions are."""
+    # Waiting.
+
+    async def _settle(self) -> None:
+        """Until ended transactions have their markers, and what is written is replicated, as far as that can be."""
         async for _ in self._tries(self._patience_s):
             with contextlib.suppress(Refusal):  # A coordinator is loading.
                 known = [await node.services.transactions.describe_all() for node in self.running]
                 if not any(one.status in PREPARED for some in known for one in some.values()):
-                    return
-
-    # Waiting.
+                    break
+        ends = {
+            partition: partition.log.end_offset
+            for node in self.running
+            for partition in node.services.replicas.partitions.values()
+            if partition.leadership and not partition.leadership.is_under_min_isr
+        }
+        await self._wait(
+            lambda: all(one.high_watermark >= end or not one.is_leader for one, end in ends.items()), self._patience_s
+        )
 
     @property
     def _patience_s(self) -> float:
-        is_whole = self.world.links.join_all_brokers and len(self.running) == len(self.by_id)
-        return _PATIENCE_S if is_whole else _BRIEF_PATIENCE_S
+        image = self._services.image if self.running else ClusterImage()
+        can_commit = all(
+            len(state.isr) >= image.policy(topic).min_isr(state)
+            for topic in image.topics.values()
+            for state in topic.partitions
+        )
+        return _PATIENCE_S if can_commit and self.world.links.join_all_brokers else _BRIEF_PATIENCE_S
 
     async def _until(self, holds: Callable[[], bool], what: str) -> None:
         if not await self._wait(holds, _PATIENCE_S):

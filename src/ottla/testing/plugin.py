@@ -36,6 +36,7 @@ def kafka_cluster(request: pytest.FixtureRequest, _ottla_logs: None) -> Iterator
 
 @pytest.fixture
 def _ottla_logs() -> Iterator[None]:
+    import ottla.testing.cluster  # noqa: F401  It brings the brokers' loggers into being.
     from ottla.testing.history import hearing_brokers
 
     with hearing_brokers():

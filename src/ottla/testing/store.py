@@ -1,7 +1,6 @@
 """A metadata store in memory, for brokers on one loop. Each hears of a change at once, with no thread or file."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 
 from ottla.metadata.image import ClusterImage
@@ -14,12 +13,17 @@ class Memory:
     def __init__(self) -> None:
         self.snapshot = Entry(0, b"")
         self.commits: list[Entry] = []  # Those after the snapshot.
-        self.alive_until_s: dict[int, float] = {}
+        self.liveness: dict[int, Liveness] = {}
         self.watchers: dict[MemoryStore, Callable[[], None]] = {}
 
     @property
     def revision(self) -> int:
         return self.snapshot.revision + len(self.commits)
+
+    def set_liveness(self, broker_id: int, liveness: Liveness) -> None:
+        if self.liveness.get(broker_id) is not liveness:
+            self.liveness[broker_id] = liveness
+            self.tell_all()
 
     def tell_all(self) -> None:
         for on_change in self.watchers.values():
@@ -33,6 +37,7 @@ class MemoryStore:
         self.session_timeout_ms = session_timeout_ms
         self._shared = memory
         self._broker_id: int | None = None
+        self._silence: asyncio.TimerHandle | None = None
 
     @property
     def _memory(self) -> Memory:
@@ -65,21 +70,27 @@ class MemoryStore:
             memory.snapshot = snapshot
 
     async def join(self, member: Member) -> None:
-        if member.broker_id in self._memory.alive_until_s and member.broker_id != self._broker_id:
+        is_taken = self._memory.liveness.get(member.broker_id, Liveness.DEAD) is not Liveness.DEAD
+        if is_taken and member.broker_id != self._broker_id:
             raise BrokerIdInUse(f"broker {member.broker_id} is already running. Choose another broker.id.")
         self._broker_id = member.broker_id
         await self.heartbeat()
-        self._memory.tell_all()
 
     async def heartbeat(self) -> None:
         if self._broker_id is None:
             raise StoreUnavailable("this broker has no session in the metadata store.")
-        self._memory.alive_until_s[self._broker_id] = time.monotonic() + self.session_timeout_ms / 1000
+        self._set_liveness(self._broker_id, Liveness.ALIVE)
+        self._silence = asyncio.get_running_loop().call_later(
+            self.session_timeout_ms / 1000, self._set_liveness, self._broker_id, Liveness.SILENT
+        )
+
+    def _set_liveness(self, broker_id: int, liveness: Liveness) -> None:
+        if self._silence is not None:
+            self._silence.cancel()
+        self._shared.set_liveness(broker_id, liveness)
 
     async def liveness(self, broker_ids: Sequence[int]) -> dict[int, Liveness]:
-        now_s, sessions = time.monotonic(), self._memory.alive_until_s
-        found = {one: Liveness.ALIVE if until_s >= now_s else Liveness.SILENT for one, until_s in sessions.items()}
-        return {broker_id: found.get(broker_id, Liveness.DEAD) for broker_id in broker_ids}
+        return {broker_id: self._memory.liveness.get(broker_id, Liveness.DEAD) for broker_id in broker_ids}
 
     async def show(self, image: ClusterImage) -> None:
         """There is nothing to browse."""
@@ -87,6 +98,5 @@ class MemoryStore:
     async def close(self) -> None:
         self._shared.watchers.pop(self, None)
         if self._broker_id is not None:
-            del self._shared.alive_until_s[self._broker_id]
+            self._set_liveness(self._broker_id, Liveness.DEAD)
             self._broker_id = None
-            self._shared.tell_all()

@@ -76,6 +76,7 @@ class Tap(asyncio.BufferedProtocol):
         self._reply_left_bytes = 0
         self._is_reading = self._broker_is_reading = True
         self._client_is_done = self._broker_knows_that = False
+        self._is_full = False
 
     # What the client's transport calls.
 
@@ -104,10 +105,13 @@ class Tap(asyncio.BufferedProtocol):
         return True
 
     def pause_writing(self) -> None:
+        self._is_full = True
         self._broker.pause_writing()
 
     def resume_writing(self) -> None:
+        self._is_full = False
         self._broker.resume_writing()
+        asyncio.get_running_loop().call_soon(self.proceed)
 
     # Requests.
 
@@ -149,10 +153,13 @@ class Tap(asyncio.BufferedProtocol):
                 self._transport.close()  # Replies go in order, so a connection cannot outlive a missing one.
             return False
         elif self._refusal is not None:
-            if self._unanswered:
+            if self._unanswered or self._is_full:
                 return False
             refusal, self._refusal = self._refusal, None
-            self._transport.write(refusal) if refusal else self._transport.close()
+            if refusal:
+                self._transport.write(refusal)
+            else:
+                self._transport.close()
         elif self._delay is not None or (frame := self._requests.peek()) is None:
             return False
         else:

@@ -1,0 +1,88 @@
+"""A made-up error answers each item of its request, for every API and version."""
+
+from random import Random
+
+import msgspec
+import pytest
+
+from ottla.broker.routes import ROUTES
+from ottla.protocol import apis
+from ottla.protocol.schema import Kind, Message, fields_of
+from ottla.testing import Cluster
+from tests.testing.rig import connect
+
+CODE = 1234
+APIS = [route.api for route in ROUTES.values()]
+
+
+def full(message, version, random):
+    """Two of everything, and no name or number twice."""
+
+    def value(shape):
+        match shape.kind:
+            case Kind.STRUCT:
+                return full(shape.struct, version, random)
+            case Kind.ARRAY:
+                return [value(shape.element), value(shape.element)]
+            case Kind.STRING:
+                return f"name-{random.getrandbits(40)}"
+            case Kind.UUID | Kind.BYTES | Kind.RECORDS:
+                return random.randbytes(16)
+            case Kind.INT32 | Kind.INT64:
+                return random.randrange(10_000, 2**31)
+        return 1
+
+    fields = [field for field in fields_of(message, version) if field.present and "session_" not in field.name]
+    return message(**{field.name: value(field.shape) for field in fields})
+
+
+def leaves(value):
+    if isinstance(value, Message | list):
+        return [
+            leaf
+            for one in (value if isinstance(value, list) else msgspec.structs.astuple(value))
+            for leaf in leaves(one)
+        ]
+    return [bytes(value) if isinstance(value, memoryview) else value]
+
+
+def items(message):
+    """The lists of structures in a message, at every depth."""
+    for value in msgspec.structs.astuple(message):
+        if isinstance(value, list) and value and isinstance(value[0], Message):
+            yield value
+            for item in value:
+                yield from items(item)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
+def test_every_item_is_named_as_it_was_asked_for_and_carries_the_error(cluster, api):
+    with connect(cluster) as wire:
+        for version in api.versions:
+            request, fault = full(api.request, version, Random(version)), cluster.fail_next(api.name, CODE)
+            response = wire.call(api, request, version)
+            assert fault.hits == 1
+            assert CODE in leaves(response), version
+            if api is apis.METADATA:
+                response.brokers.clear()
+            for siblings in items(response) if api is not apis.DESCRIBE_LOG_DIRS else ():
+                assert all(CODE in leaves(item) for item in siblings), version
+                first, second = (
+                    {one for one in msgspec.structs.astuple(item) if isinstance(one, str | bytes | int)}
+                    for item in siblings
+                )
+                assert (first - second) & set(leaves(request)), (version, siblings)
+
+
+def test_an_error_of_a_partition_is_not_given_for_its_group(cluster):
+    with connect(cluster) as wire:
+        for error, of_group in ("UNSTABLE_OFFSET_COMMIT", 0), ("NOT_COORDINATOR", 16):
+            cluster.fail_next("OffsetFetch", error)
+            group = wire.call(apis.OFFSET_FETCH, full(apis.OFFSET_FETCH.request, 9, Random(0)), 9).groups[0]
+            assert (group.error_code, bool(group.topics[0].partitions[0].error_code)) == (of_group, True)
