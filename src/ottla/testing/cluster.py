@@ -3,7 +3,6 @@
 import contextlib
 import math
 import sys
-import tempfile
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
@@ -13,6 +12,7 @@ if sys.platform == "win32":
 from ottla.client.bridge import Bridge
 from ottla.metadata.names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from ottla.testing.clock import Calendar
+from ottla.testing.disk import new_folder
 from ottla.testing.errors import ClusterError
 from ottla.testing.faults import CLIENTS, Delay, DropReply, Effect, Fail, Fault, Faults, Links, error_code
 from ottla.testing.history import History
@@ -52,7 +52,7 @@ class Cluster:
         if self._live is not None:
             raise ClusterError("this cluster is running already. For one of its brokers, use restart().")
         with contextlib.ExitStack() as cleanup:
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ottla-test-"))
+            folder = cleanup.enter_context(new_folder())
             bridge = cleanup.enter_context(contextlib.closing(Bridge("cluster")))
             calendar, history = bridge.call(Calendar), self._history
             world = World(folder, self._properties, Memory(), calendar, Faults(history), Links(), history)
