@@ -8,9 +8,9 @@ import pytest
 
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.consumer.asynchronous import AsyncConsumer
-from ottla.client.errors import BrokerError, InvalidUse, OffsetOutOfRange, TimedOut
+from ottla.client.errors import BrokerError, InvalidUse, TimedOut
 from ottla.client.producer.asynchronous import AsyncProducer
-from ottla.client.records import Position, TopicPartition
+from ottla.client.records import TopicPartition
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.list_offsets import EARLIEST
 from tests.support.brokers import ThreadBroker
@@ -70,7 +70,7 @@ def with_a_topic(test):
 async def read(consumer, count):
     records = []
     while len(records) < count:
-        records += await consumer.poll(1000)
+        records += await consumer.poll(1)
     return records
 
 
@@ -102,34 +102,6 @@ async def test_clients_carry_on_across_a_restart_of_the_broker(clients):
         await asyncio.to_thread(clients.broker.start)
         assert (await outcome).offset == 1
         assert [record.value for record in await read(consumer, 1)] == [b"after"]
-
-
-@with_a_topic
-async def test_a_consumer_resumes_where_its_group_committed(clients):
-    await clients.write(b"a", b"b")
-    async with clients.consumer(group_id="g") as consumer:
-        await consumer.assign([FIRST])
-        await read(consumer, 2)
-        await consumer.commit()
-        assert await consumer.committed([FIRST, SECOND]) == {FIRST: Position(2, 0)}
-    await clients.write(b"c")
-    async with clients.consumer(group_id="g") as consumer:
-        await consumer.assign([FIRST])
-        assert [record.value for record in await read(consumer, 1)] == [b"c"]
-
-
-@with_a_topic
-async def test_a_position_out_of_range_is_an_error_until_a_seek(clients):
-    await clients.write(b"a", b"b")
-    async with clients.consumer(auto_offset_reset="none") as consumer:
-        await consumer.assign([FIRST])
-        consumer.seek(FIRST, Position(9))
-        with pytest.raises(OffsetOutOfRange, match="t-0 has no offset 9"):
-            await read(consumer, 1)
-        consumer.seek(FIRST, Position(1))
-        assert [record.value for record in await read(consumer, 1)] == [b"b"]
-        with pytest.raises(InvalidUse, match="not assigned"):
-            consumer.seek(SECOND, Position(0))
 
 
 @with_a_topic

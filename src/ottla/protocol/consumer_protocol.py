@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Annotated, TypeVar
 
 from ottla.protocol import codec
@@ -30,6 +31,13 @@ class ConsumerProtocolAssignment(Message):
     user_data: bytes | None = None
 
 
+class StickyUserData(Message):
+    """The `user_data` of a sticky member. No version precedes it: the older form just ends sooner."""
+
+    previous_assignment: list[PartitionsOfTopic] = []
+    generation: Annotated[Int32, since(1)] = -1
+
+
 Embedded = TypeVar("Embedded", ConsumerProtocolSubscription, ConsumerProtocolAssignment)
 
 
@@ -46,3 +54,15 @@ def decode_embedded(message: type[Embedded], data: bytes, max_version: int = LAT
 
 def encode_embedded(message: Embedded, version: int = LATEST_VERSION) -> bytes:
     return version.to_bytes(2) + codec.encode(message, version, False)
+
+
+def decode_sticky(data: bytes) -> StickyUserData:
+    """What is neither form counts as empty, as it only steers an assignment."""
+    for version in (1, 0):
+        with contextlib.suppress(*codec.READ_ERRORS):
+            return codec.decode(StickyUserData, version, False, data, 0)
+    return StickyUserData()
+
+
+def encode_sticky(data: StickyUserData) -> bytes:
+    return bytes(codec.encode(data, 1, False))

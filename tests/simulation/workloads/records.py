@@ -85,7 +85,7 @@ class Records(Workload):
 
     async def _poll(self, consumer, read):
         try:
-            for record in await consumer.poll(500):
+            for record in await consumer.poll(0.5):
                 read[TopicPartition(TOPIC, record.partition)].append((record.offset, record.value.decode()))
         except LogTruncated as error:
             self.world.fail("withdrawn", str(error))
@@ -121,7 +121,7 @@ class Records(Workload):
     async def _read_to_the_end(self, consumer, read):
         world, deadline_ms = self.world, self.world.scheduler.now_ms + 5000
         for place in self.places:
-            while (position := consumer.position(place)) is None or position.offset < world.ledger.of(
+            while (position := consumer.positions().get(place)) is None or position.offset < world.ledger.of(
                 *place
             ).end_offset:
                 if world.scheduler.now_ms > deadline_ms:
