@@ -15,6 +15,10 @@ _HOMES = {
     "ConfigResource": "client.admin.descriptions",
     "NewTopic": "client.admin.descriptions",
     "AsyncConsumer": "client.consumer.asynchronous",
+    "Consumer": "client.consumer.blocking",
+    "CommitFailed": "client.errors",
+    "Evicted": "client.errors",
+    "UndecodableRecord": "client.errors",
     "BrokerError": "client.errors",
     "ClientError": "client.errors",
     "CorruptRecords": "client.errors",
@@ -35,6 +39,7 @@ _HOMES = {
     "ProducerInterceptor": "client.producer.stages",
     "ProducerRecord": "client.producer.stages",
     "ConsumerRecord": "client.records",
+    "GroupMetadata": "client.records",
     "Position": "client.records",
     "RecordMetadata": "client.records",
     "TopicPartition": "client.records",
@@ -48,10 +53,13 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.admin.descriptions import ConfigResource as ConfigResource
     from ottla.client.admin.descriptions import NewTopic as NewTopic
     from ottla.client.consumer.asynchronous import AsyncConsumer as AsyncConsumer
+    from ottla.client.consumer.blocking import Consumer as Consumer
     from ottla.client.errors import BrokerError as BrokerError
     from ottla.client.errors import ClientError as ClientError
+    from ottla.client.errors import CommitFailed as CommitFailed
     from ottla.client.errors import CorruptRecords as CorruptRecords
     from ottla.client.errors import Disconnected as Disconnected
+    from ottla.client.errors import Evicted as Evicted
     from ottla.client.errors import InvalidUse as InvalidUse
     from ottla.client.errors import LogTruncated as LogTruncated
     from ottla.client.errors import NotDelivered as NotDelivered
@@ -60,6 +68,7 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.errors import ProducerFenced as ProducerFenced
     from ottla.client.errors import TimedOut as TimedOut
     from ottla.client.errors import TransactionAborted as TransactionAborted
+    from ottla.client.errors import UndecodableRecord as UndecodableRecord
     from ottla.client.errors import Unreachable as Unreachable
     from ottla.client.errors import UnsupportedBroker as UnsupportedBroker
     from ottla.client.producer.asynchronous import AsyncProducer as AsyncProducer
@@ -68,6 +77,7 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.producer.stages import ProducerInterceptor as ProducerInterceptor
     from ottla.client.producer.stages import ProducerRecord as ProducerRecord
     from ottla.client.records import ConsumerRecord as ConsumerRecord
+    from ottla.client.records import GroupMetadata as GroupMetadata
     from ottla.client.records import Position as Position
     from ottla.client.records import RecordMetadata as RecordMetadata
     from ottla.client.records import TopicPartition as TopicPartition

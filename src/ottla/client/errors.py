@@ -152,7 +152,7 @@ class UndecodableRecord(ClientError):
     def __init__(self, record: ConsumerRecord[bytes, bytes], part: str, cause: Exception) -> None:
         super().__init__(
             f"the {part} at offset {record.offset} of {record.topic_partition} cannot be decoded: "
-            f"{type(cause).__name__}: {cause}. Correct {part}_deserializer, or pass this error to the consumer's skip()."
+            f"{type(cause).__name__}: {cause}. Correct {part}_deserializer, or pass this error to skip()."
         )
         self.record = record
         self.partition = record.topic_partition
