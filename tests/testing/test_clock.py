@@ -62,7 +62,7 @@ def test_a_week_fences_nobody_and_ends_no_connection_or_wait(three):
     revision = nodes.world.memory.revision
     with connect(three, 1) as writer, connect(three, 1) as reader:
         reader.send(apis.FETCH, fetch_request("t", 1, max_wait_ms=60_000), 12)
-        writer.send(apis.PRODUCE, produce_request("t", batch_of(b"b", timestamp=now_ms() + 50_000)), 12)
+        writer.send(apis.PRODUCE, produce_request("t", batch_of(b"b")), 12)
         three.records("t", at_least=2)
         bridge.run(lambda: nodes.world.calendar.advance(7 * 24 * HOUR_MS))
         three.heal()

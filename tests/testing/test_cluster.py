@@ -1,19 +1,17 @@
 """A cluster's life, its brokers, topics and records, and what it says of a mistake."""
 
-import gc
-import os
+import json
 import socket
-import tempfile
-import threading
+import sys
+from pathlib import Path
 
-import psutil
 import pytest
 
 from ottla.protocol import apis
 from ottla.protocol.batch import Record, build_batch
 from ottla.protocol.messages.find_coordinator import GROUP_KEY, TRANSACTION_KEY, FindCoordinatorRequest
 from ottla.testing import Cluster, ClusterError, StoredRecord
-from tests.support.waiting import wait_until
+from tests.support.tools import run
 from tests.support.wire import batch_of, fetch_request, produce_request
 from tests.testing.rig import connect, values, write
 
@@ -174,45 +172,10 @@ def test_clusters_side_by_side_share_nothing(one):
         assert (values(other), other.now_ms() - one.now_ms() > 80_000_000) == ([], True)
 
 
-def stormy_life():
-    """Returns its clients' connections, which are still open, and its addresses."""
-    with Cluster(3) as cluster:
-        cluster.create_topic("t", replicas=[1, 2, 3])
-        write(cluster, b"a")
-        cluster.coordinator("g")
-        cluster.kill(2)
-        cluster.restart(2)
-        cluster.advance_clock(days=8)
-        write(cluster, b"b")
-        cluster.kill(3)
-        cluster.delay_next("Produce", ms=60_000)
-        cluster.cut(1, 2, silent=True)
-        wires = [connect(cluster, 1), connect(cluster, 1)]
-        for wire in wires:
-            wire.send(apis.PRODUCE, produce_request("t", batch_of(b"stuck")), 12)
-        cluster.records("t", at_least=2)
-        return wires, cluster.bootstrap_servers
-
-
 def test_no_thread_descriptor_port_or_file_outlives_a_cluster_even_without_the_collector(tmp_path, monkeypatch):
-    def holdings():
-        return set(threading.enumerate()), {thread.id for thread in psutil.Process().threads()}, os.listdir("/dev/fd")
-
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    Cluster().start().close()  # libuv makes one pipe for the process, on first use.
-    gc.collect()
-    gc.disable()
-    try:
-        threads, native_threads, descriptors = holdings()
-        wires, servers = stormy_life()
-        for wire in wires:
-            assert wire.is_closed_by_broker()
-            wire.close()
-        assert holdings()[0] <= threads
-        assert set(holdings()[2]) <= set(descriptors)
-        wait_until(lambda: holdings()[1] <= native_threads, "the system to reap the thread", 10)
-    finally:
-        gc.enable()
-    ports = {int(address.rpartition(":")[2]) for address in servers.split(",")}
-    assert not ports & {connection.laddr.port for connection in psutil.Process().net_connections()}
-    assert list(tmp_path.iterdir()) == []
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    output = run(sys.executable, "-W", "error", "-m", "tests.testing.holdings", cwd=Path(__file__).parents[2])
+    before, during, after = map(json.loads, output.stdout.splitlines())
+    assert after == before
+    assert all(len(during[kind]) > len(before[kind]) for kind in before)
+    assert output.stderr == ""

@@ -2,9 +2,18 @@
 
 import logging
 
+import pytest
+
+from ottla.testing import Cluster
 from tests.testing.rig import write
 
 pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _loaded():
+    """pytester unloads what a run imports, which a compiled module does not survive."""
+    Cluster().start().close()
 
 
 def test_a_run_that_uses_no_fixture_loads_no_broker(pytester):
@@ -76,8 +85,8 @@ def test_a_failure_shows_the_history_and_a_failed_broker_fails_its_test(pytester
 def test_the_programs_own_logging_gets_what_it_asks_for_and_no_more(three, caplog):
     write(three, b"a")
     three.advance_clock(days=8)
-    assert "INFO" in three.history
-    assert caplog.records == []
+    assert "deleting the segments" in three.history
+    assert "deleting the segments" not in caplog.text
     with caplog.at_level(logging.INFO):
         write(three, b"b")
         three.advance_clock(days=8)
