@@ -1,5 +1,6 @@
 """A cluster's life, its brokers, topics and records, and what it says of a mistake."""
 
+import asyncio
 import json
 import socket
 import sys
@@ -14,11 +15,6 @@ from ottla.testing import Cluster, ClusterError, StoredRecord
 from tests.support.tools import run
 from tests.support.wire import batch_of, fetch_request, produce_request
 from tests.testing.rig import connect, values, write
-
-
-def fail_broker(cluster, broker_id, error):
-    bridge, nodes = cluster._parts()
-    bridge.call(lambda: nodes.by_id[broker_id].services.tasks.fail(error))
 
 
 def test_a_killed_leader_is_replaced_by_the_time_kill_returns_and_comes_back_in_sync(three):
@@ -157,10 +153,20 @@ def test_each_mistake_is_explained_and_harms_nothing(three):
     write(three, b"a")
 
 
-def test_a_brokers_failure_is_raised_when_the_cluster_closes():
-    with pytest.raises(ClusterError, match=r"broker 2 failed: AssertionError\('broken'\)"), Cluster(2) as cluster:
-        fail_broker(cluster, 2, AssertionError("broken"))
-    assert "broken" in cluster.history
+@pytest.mark.parametrize("turns", range(0, 16, 2))
+def test_a_brokers_failure_is_raised_at_the_end_however_soon_a_kill_follows_it(turns):
+    async def fail_and_kill(node):
+        node.services.tasks.fail(AssertionError("broken"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        await node.kill()
+
+    cluster = Cluster().start()
+    bridge, nodes = cluster._parts()
+    bridge.run(lambda: fail_and_kill(nodes.by_id[1]))
+    with pytest.raises(ClusterError, match=r"broker 1 failed: AssertionError\('broken'\)"):
+        cluster.close()
+    assert "AssertionError: broken" in cluster.history
 
 
 def test_clusters_side_by_side_share_nothing(one):

@@ -6,13 +6,17 @@ import msgspec
 import pytest
 
 from ottla.broker.routes import ROUTES
+from ottla.metadata.image import ClusterImage
 from ottla.protocol import apis
+from ottla.protocol.api import Api
 from ottla.protocol.schema import Kind, Message, fields_of
 from ottla.testing import Cluster
+from ottla.testing.refusals import refuse
 from tests.testing.rig import connect
 
 CODE = 1234
-APIS = [route.api for route in ROUTES.values()]
+APIS = [api for api in vars(apis).values() if isinstance(api, Api)]
+UNNAMED = ("CreateAcls", "DeleteAcls", "DescribeLogDirs")  # Their items repeat nothing of the request.
 
 
 def full(message, version, random):
@@ -62,22 +66,29 @@ def cluster():
 
 
 @pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
-def test_every_item_is_named_as_it_was_asked_for_and_carries_the_error(cluster, api):
-    with connect(cluster) as wire:
-        for version in api.versions:
-            request, fault = full(api.request, version, Random(version)), cluster.fail_next(api.name, CODE)
-            response = wire.call(api, request, version)
-            assert fault.hits == 1
-            assert CODE in leaves(response), version
-            if api is apis.METADATA:
-                response.brokers.clear()
-            for siblings in items(response) if api is not apis.DESCRIBE_LOG_DIRS else ():
-                assert all(CODE in leaves(item) for item in siblings), version
-                first, second = (
+def test_every_item_is_named_as_it_was_asked_for_and_carries_the_error(api):
+    for version in api.versions:
+        request = full(api.request, version, Random(version))
+        layout = api.response_layout(version)
+        response = layout.read(layout.write(refuse(api, version, request, CODE, ClusterImage())), 0, False)
+        assert CODE in leaves(response), version
+        for siblings in items(response):
+            assert all(CODE in leaves(item) for item in siblings), version
+            if api.name not in UNNAMED:
+                first, second, *_ = (
                     {one for one in msgspec.structs.astuple(item) if isinstance(one, str | bytes | int)}
                     for item in siblings
                 )
                 assert (first - second) & set(leaves(request)), (version, siblings)
+
+
+def test_every_version_of_every_api_that_is_served_fails_over_the_wire(cluster):
+    with connect(cluster) as wire:
+        for api in (route.api for route in ROUTES.values()):
+            fault = cluster.fail_next(api.name, CODE, times=len(api.versions))
+            for version in api.versions:
+                assert CODE in leaves(wire.call(api, full(api.request, version, Random(version)), version))
+            assert not fault.is_active
 
 
 def test_an_error_of_a_partition_is_not_given_for_its_group(cluster):

@@ -98,8 +98,12 @@ class Node:
             await self._serve(is_up)
         except Exception as error:
             self.failure = error
-            world.history.note(f"broker {self.broker_id} failed: {''.join(traceback.format_exception(error))}")
         finally:
+            if self.failure is None and self.is_running:  # A kill can overtake a broker that is stopping for a failure.
+                self.failure = self.services.tasks.failure
+            if self.failure is not None:
+                details = "".join(traceback.format_exception(self.failure))
+                world.history.note(f"broker {self.broker_id} failed: {details}")
             self._broker = self._run = self._serving = None
             for tap in list(self.taps):
                 tap.abort()
@@ -121,9 +125,6 @@ class Node:
             is_up.set()
             try:
                 await asyncio.wait([serving])  # Cancelling that task is a stop, and cancelling this one a crash.
-            except asyncio.CancelledError:
-                self.failure = broker.services.tasks.failure
-                raise
             finally:
                 serving.cancel()
 

@@ -13,6 +13,7 @@ from ottla.protocol.api import Api
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.describe_log_dirs import DescribedLogDir, DescribeLogDirsResponse
 from ottla.protocol.messages.metadata import BrokerMetadata, MetadataRequest, MetadataResponse, WantedTopic
+from ottla.protocol.messages.scram_credentials import AlterUserScramCredentialsRequest
 from ottla.protocol.schema import Field, Kind, Message, fields_of
 
 MESSAGE = "A test made this request fail."
@@ -23,6 +24,7 @@ _NAMES = frozenset(
     {"name", "topic", "topic_id", "partition", "partition_index", "index", "resource_type", "resource_name"}
     | {"group_id", "member_id", "group_instance_id", "transactional_id", "producer_id", "user"}
 )
+_ASKED_AS = {"partition_index": "partition", "user": "name"}
 # Where both levels have a code, clients expect these of a partition and never of the whole.
 _OF_A_PARTITION = (
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
@@ -94,6 +96,8 @@ class _Walk:
         return not (is_below and self._code in _OF_A_PARTITION)
 
     def _items_of(self, asked: object) -> list[object]:
+        if isinstance(asked, AlterUserScramCredentialsRequest):  # Two lists, and one answer for each user in them.
+            return list(dict.fromkeys([one.name for one in asked.deletions] + [one.name for one in asked.upsertions]))
         fields = _present(type(asked), self._version) if isinstance(asked, Message) else ()
         return next((getattr(asked, field.name) or [] for field in fields if field.shape.kind is Kind.ARRAY), [])
 
@@ -104,7 +108,7 @@ class _Walk:
             setattr(item, next(f.name for f in fields if f.shape.kind is kind and f.name != "error_message"), asked)
             return item
         for field in fields:
-            source = field.name if hasattr(asked, field.name) else field.name.removesuffix("_index")
+            source = field.name if hasattr(asked, field.name) else _ASKED_AS.get(field.name, "")
             if field.name in _NAMES and hasattr(asked, source):
                 setattr(item, field.name, getattr(asked, source))
         return item
