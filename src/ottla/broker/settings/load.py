@@ -1,4 +1,4 @@
-"""Builds a broker's `Settings` from a file, the command line or a mapping."""
+"""Builds a broker's `Settings` from a file, the environment and the command line, or from a mapping."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.cluster import check_cluster_settings
+from ottla.broker.settings.environment import read_environment, with_listeners
 from ottla.broker.settings.facts import Kind
 from ottla.broker.settings.listeners import read_listeners
 from ottla.broker.settings.screening import screen
@@ -20,13 +21,21 @@ _READ_APART = ("broker.id", "log.dirs", "listeners", "advertised.listeners", "in
 
 
 def load_settings(
-    file: Path | None, *, overrides: Sequence[str] = (), data_dir: str | None = None, port: int | None = None
+    file: Path | None,
+    *,
+    environ: Mapping[str, str] | None = None,
+    overrides: Sequence[str] = (),
+    data_dir: str | None = None,
+    port: int | None = None,
 ) -> tuple[Settings, list[str]]:
-    """The settings and the warnings to log. Overrides beat the file; `data_dir` and `port` beat both."""
+    """The settings and the warnings to log. Each argument beats those before it."""
     warnings: list[str] = []
     entries = _by_key(read_properties(file, warnings), warnings) if file is not None else {}
-    if overrides:
-        entries = _overridden(entries, {entry.key: entry for entry in map(_read_override, overrides)})
+    given = {entry.key: entry for entry in map(_read_override, overrides)}
+    if variables := _by_key(read_environment(environ or {}), warnings):
+        entries = _overridden(entries, with_listeners(variables, (entries | variables | given).get("listeners")))
+    if given:
+        entries = _overridden(entries, given)
     return _build(entries, warnings, data_dir, port), warnings
 
 
@@ -77,6 +86,8 @@ def _build(entries: Mapping[str, Entry], warnings: list[str], data_dir: str | No
         values["log_dirs"] = _read_folders(entry)
 
     given = {attribute.replace("_", ".") for attribute in values} | {key for key in _READ_APART if key in entries}
+    if "broker_id" not in values:  # -1 leaves the choice to the broker.
+        given.discard("broker.id")
     settings = Settings(
         listeners=listeners.bound,
         advertised_listeners=listeners.advertised,
