@@ -51,6 +51,19 @@ def test_a_detached_cluster_replicates_reports_and_stops(cluster):
     assert states(cluster.status()) == ["stopped"] * 3
 
 
+@pytest.mark.slow
+def test_a_restart_takes_one_broker_at_a_time_and_no_variable_reaches_them(cluster, monkeypatch):
+    assert "no cluster is running" in cluster.run("restart").stderr
+    monkeypatch.setenv("KAFKA_ZOOKEEPER_CONNECT", cluster.address)
+    monkeypatch.setenv("KAFKA_NUM_PARTITIONS", "many")
+    cluster.up("--brokers", 2)
+    create_topic(cluster.address, 2)
+    before = cluster.pids()
+    assert cluster.run("restart").stdout.startswith("Restarting broker 1.\nRestarting broker 2.\nEvery broker")
+    assert is_healthy(cluster.status())
+    assert not set(cluster.pids().values()) & set(before.values())
+
+
 def test_a_killed_broker_comes_back_and_a_stopped_one_waits_for_up(cluster):
     cluster.up()
     create_topic(cluster.address, 3)

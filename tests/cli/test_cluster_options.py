@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from ottla.cli import main
+from ottla.cli.background.log_file import append_bounded
 from ottla.cli.cluster.child import restart_delay_s
 from ottla.cli.cluster.folder import ClusterError, ClusterFolder, Shape
-from ottla.cli.cluster.logs import append_bounded
 from ottla.cli.cluster.plan import Wishes, plan_change, plan_start, settings_of
 from ottla.host.disk import SystemDisk
 from ottla.storage.folder import DataFolder, Meta

@@ -1,55 +1,107 @@
-"""A broker as a process: its log, limits, event loop and signals."""
+"""A broker as a process: its log, limits, event loop and signals, and what runs beside it."""
 
 import asyncio
 import contextlib
 import gc
 import logging
-import os.path
+import os
 import resource
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from ottla.broker.broker import run_broker
+from ottla.broker.broker import Broker, run_broker
+from ottla.broker.generated_id import with_broker_id
 from ottla.broker.settings import Settings, load_settings
+from ottla.broker.settings.environment import read_environment
+from ottla.broker.startup_topics import create_possible, keep_creating, read_startup_topics
 from ottla.cli.cluster.member import refuse_cluster_folder, when_parent_ends
+from ottla.cli.health import showing_health, tell_systemd
 from ottla.cli.version import version_line
 from ottla.host import system_host
 from ottla.host.loop import fastest_loop
+from ottla.metadata.topics import TopicPlan
 
 logger = logging.getLogger("ottla")
 
 
+class Extras(NamedTuple):
+    """What the process does besides serving."""
+
+    topics: Sequence[TopicPlan] = ()
+    health_file: Path | None = None
+    is_supervised: bool = False
+    on_ready: Callable[[], None] = lambda: None
+
+
 def serve_until_stopped(
-    file: Path | None, overrides: Sequence[str], data_dir: str | None, port: int | None, supervised: bool
+    file: Path | None, overrides: Sequence[str], data_dir: str | None, port: int | None, extras: Extras
 ) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    settings, warnings = load_settings(file, overrides=overrides, data_dir=data_dir, port=port)
+    """`ottla serve`, which alone takes settings from the environment."""
+    log_to(logging.StreamHandler())
+    loaded = load_settings(file, environ=os.environ, overrides=overrides, data_dir=data_dir, port=port)
+    topics = read_startup_topics(os.environ)
+    if variables := read_environment(os.environ):
+        logger.info("read from the environment: %s", ", ".join(entry.origin for entry in variables))
+    serve(prepared(*loaded), extras._replace(topics=topics))
+
+
+def log_to(*handlers: logging.Handler) -> None:
+    line = "%(asctime)s %(levelname)s %(message)s"
+    logging.basicConfig(level=logging.INFO, format=line, datefmt="%Y-%m-%d %H:%M:%S", handlers=handlers)
+
+
+def prepared(settings: Settings, warnings: Sequence[str]) -> Settings:
+    """With the broker's id, which may have to be generated."""
     for warning in warnings:
         logger.warning("%s", warning)
     refuse_cluster_folder(settings)
     _raise_open_file_limit()
+    return asyncio.run(_identified(settings))
+
+
+async def _identified(settings: Settings) -> Settings:
+    host = system_host()
+    with contextlib.closing(host.workers):
+        return await with_broker_id(settings, host)
+
+
+def serve(settings: Settings, extras: Extras) -> None:
     with asyncio.Runner(loop_factory=fastest_loop) as runner:
-        runner.run(_serve(settings, supervised))
+        runner.run(_serve(settings, extras))
 
 
-async def _serve(settings: Settings, supervised: bool) -> None:
+async def _serve(settings: Settings, extras: Extras) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    if supervised:
+    if extras.is_supervised:
         when_parent_ends(stop.set)
     host = system_host()
     with contextlib.closing(host.workers):
-        async with run_broker(settings, host) as broker:
+        async with run_broker(settings, host) as broker, contextlib.AsyncExitStack() as companions:
+            await _start_companions(broker, extras, companions)
             gc.freeze()  # What start-up made lives for good, and collections need not walk it.
             folders = ", ".join(map(os.path.abspath, settings.log_dirs))
             addresses = ", ".join(broker.addresses)
             logger.info("%s: broker %d ready on %s, data in %s", version_line(), settings.broker_id, addresses, folders)
+            tell_systemd("READY=1")
+            extras.on_ready()
             endings = [asyncio.ensure_future(stop.wait()), asyncio.ensure_future(broker.wait_for_failure())]
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             logger.info("stopping")
+            tell_systemd("STOPPING=1")
     logger.info("stopped cleanly")
+
+
+async def _start_companions(broker: Broker, extras: Extras, companions: contextlib.AsyncExitStack) -> None:
+    """Whatever is put on `companions` starts once the broker serves, and ends before it stops."""
+    services = broker.services
+    if waiting := await create_possible(services, extras.topics):
+        companions.callback(services.tasks.spawn(keep_creating(services, waiting)).cancel)
+    if extras.health_file is not None:
+        await companions.enter_async_context(showing_health(services, extras.health_file))
 
 
 def _raise_open_file_limit() -> None:

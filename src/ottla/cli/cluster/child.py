@@ -7,6 +7,8 @@ import signal
 import subprocess
 import time
 
+from ottla.broker.settings.environment import without_settings
+from ottla.cli.background.holders import STOP_TIMEOUT_S
 from ottla.cli.cluster.folder import Place
 from ottla.cli.cluster.logs import Logs
 from ottla.cli.cluster.presence import Phase, ProcessState
@@ -14,7 +16,6 @@ from ottla.cli.cluster.presence import Phase, ProcessState
 FIRST_DELAY_S = 3  # Long enough for someone who killed a broker to see the others take over.
 MAX_DELAY_S = 60
 STEADY_S = 10  # A run that served for this long was no part of a crash loop.
-STOP_TIMEOUT_S = 120
 _READ_BYTES = 1 << 16
 _READY = re.compile(r" INFO .*\bready on \S+:\d+")
 
@@ -52,7 +53,12 @@ class Child:
         self.command, self.failure, self._error, self._ready_at = command, None, None, None
         try:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=without_settings(os.environ),
+                start_new_session=True,
             )
         except OSError as error:
             self._died(f"cannot run {command[0]}: {error.strerror}.")

@@ -5,9 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+from ottla.cli.background.log_file import append_bounded
 from ottla.cli.cluster.folder import ClusterFolder
-
-MAX_FILE_BYTES = 10 << 20
 
 
 class Logs:
@@ -31,12 +30,3 @@ class Logs:
         if self._echoes:
             with contextlib.suppress(OSError):
                 sys.stderr.write("".join(f"{speaker:9}| {line}\n" for line in lines))
-
-
-def append_bounded(path: Path, data: bytes, max_bytes: int = MAX_FILE_BYTES) -> None:
-    """A full file becomes NAME.1, in place of the one before."""
-    with path.open("ab") as file:
-        file.write(data)
-        is_full = file.tell() >= max_bytes
-    if is_full:
-        path.replace(f"{path}.1")

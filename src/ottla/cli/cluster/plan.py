@@ -1,17 +1,15 @@
 """Turns the options of `cluster up`, and what the folder remembers, into checked settings for each broker."""
 
-import sys
-
 import msgspec
 
 from ottla.broker.settings import Settings, load_settings
+from ottla.cli.background.detaching import OTTLA
 from ottla.cli.cluster.folder import ClusterError, ClusterFolder, Place, Shape
 from ottla.metadata.stores.sqlite import refuse_if_retired
 
 DEFAULT_SHAPE = Shape(brokers=3, port=9092)
-OTTLA = (sys.executable, "-P", "-m", "ottla")  # -P: modules in the working folder must not shadow ours.
 
-_ACROSS_MACHINES = "For a cluster across machines, run `ottla serve FILE` on each"
+_ACROSS_MACHINES = "For a cluster across machines, run `ottla serve FILE` on each, or pass --hosts"
 _OWNED_KEYS = {
     "broker.id": "Remove it: the brokers are numbered from 1",
     "node.id": "Remove it: the brokers are numbered from 1",
@@ -89,12 +87,18 @@ def command_of(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
     return [*OTTLA, "serve", *options, *(f"--override={override}" for override in _overrides(folder, plan, place))]
 
 
+def defaults_for(brokers: int) -> list[str]:
+    return [
+        f"default.replication.factor={min(3, brokers)}",
+        f"min.insync.replicas={min(2, brokers)}",
+        "leader.imbalance.check.interval.seconds=10",
+    ]
+
+
 def _overrides(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
     """Of two with the same key, the later wins."""
     return [
-        f"default.replication.factor={min(3, plan.shape.brokers)}",
-        f"min.insync.replicas={min(2, plan.shape.brokers)}",
-        "leader.imbalance.check.interval.seconds=10",
+        *defaults_for(plan.shape.brokers),
         *plan.overrides,
         f"broker.id={place.broker_id}",
         f"metadata.store.path={folder.store_path}",

@@ -1,14 +1,11 @@
 """How other commands find a folder's supervisor, see what it is doing, and ask it for more: the files in `run/`."""
 
-import fcntl
-import os
-import struct
-import sys
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeVar
 
 import msgspec
 
+from ottla.cli.background.holders import hold, holder_of
 from ottla.cli.cluster.folder import ClusterError, ClusterFolder
 from ottla.cli.cluster.plan import Plan, Wishes
 
@@ -25,10 +22,11 @@ class ProcessState(msgspec.Struct, frozen=True):
 
 
 class Request(msgspec.Struct, frozen=True):
-    """A `cluster up` on a cluster that is running."""
+    """A `cluster up` on a cluster that is running, or one step of `cluster restart`."""
 
     request_id: str
     wishes: Wishes
+    restart: int | None = None  # A broker to stop first, which the wishes then start again.
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -45,40 +43,21 @@ class State(msgspec.Struct, frozen=True):
 
 
 def claim(folder: ClusterFolder) -> BinaryIO:
-    """Makes this process the supervisor until it exits, or closes any descriptor of the lock's file.
-
-    It is a POSIX lock, not an `flock`, because the kernel then tells others who holds it.
-    """
-    folder.run.mkdir(parents=True, exist_ok=True)
-    lock = (folder.run / _LOCK_FILE).open("ab")
-    try:
-        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        lock.close()
+    """Makes this process the supervisor until it exits, or closes any descriptor of the lock's file."""
+    if (lock := hold(lock_file(folder))) is None:
         raise ClusterError(
             f"another `ottla cluster up` has just started in {folder.path}. See {folder.command('status')}."
-        ) from None
+        )
     return lock
 
 
+def lock_file(folder: ClusterFolder) -> Path:
+    return folder.run / _LOCK_FILE
+
+
 def supervisor_pid(folder: ClusterFolder) -> int | None:
-    """The holder of the lock at this moment, so never a stale pid. The supervisor itself must not ask."""
-    try:
-        lock = (folder.run / _LOCK_FILE).open("rb")
-    except FileNotFoundError:
-        return None
-    with lock:
-        if sys.platform == "linux":
-            query = struct.pack("hhqqi0q", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
-            kind, _, _, _, pid = struct.unpack("hhqqi0q", fcntl.fcntl(lock, fcntl.F_GETLK, query))
-        else:
-            query = struct.pack("qqihh", 0, 0, 0, fcntl.F_WRLCK, os.SEEK_SET)
-            _, _, pid, kind, _ = struct.unpack("qqihh", fcntl.fcntl(lock, fcntl.F_GETLK, query))
-    if kind == fcntl.F_UNLCK:
-        return None
-    if pid <= 0:
-        raise ClusterError(f"the cluster in {folder.path} runs in another container. Give the command there.")
-    return int(pid)
+    """The supervisor itself must not ask."""
+    return holder_of(lock_file(folder))
 
 
 def read_state(folder: ClusterFolder) -> State | None:

@@ -1,32 +1,27 @@
-"""Prints a cluster's status, for people or for programs."""
-
-import msgspec
+"""Prints a cluster's status, for people."""
 
 from ottla.cli.cluster.folder import ClusterFolder
 from ottla.cli.cluster.survey import PartitionStatus, Status
+from ottla.cli.output import print_table, say
 
 _MAX_LISTED = 10
 
 
-def as_json_text(status: Status) -> str:
-    return msgspec.json.format(msgspec.json.encode(status)).decode()
-
-
-def as_text(status: Status) -> str:
+def print_status(status: Status) -> None:
     start = ClusterFolder(status.data_dir).command("up")
+    if not status.running and not status.brokers:
+        say(f"There is no cluster in {status.data_dir}. Start one with {start}.")
+        return
     if not status.running:
-        if not status.brokers:
-            return f"There is no cluster in {status.data_dir}. Start one with {start}."
-        return f"The cluster in {status.data_dir} is not running. Start it with {start}."
-    rows = [("BROKER", "ADDRESS", "PID", "STATE", "CONTROLLER", "LEADERS")] + [
-        (str(one.id), one.address, str(one.pid or "-"), one.state, "yes" if one.controller else "", str(one.leaders))
-        for one in status.brokers
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        say(f"The cluster in {status.data_dir} is not running. Start it with {start}.")
+        return
+    say(f"The cluster in {status.data_dir} is running (supervisor pid {status.supervisor_pid}).")
+    say()
+    print_table(
+        ("BROKER", "ADDRESS", "PID", "STATE", "CONTROLLER", ">LEADERS"),
+        [(one.id, one.address, one.pid, one.state, one.controller, one.leaders) for one in status.brokers],
+    )
     lines = [
-        f"The cluster in {status.data_dir} is running (supervisor pid {status.supervisor_pid}).",
-        "",
-        *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
         "",
         f"Partitions: {status.partitions}",
         *_listed("Under-replicated", status.under_replicated),
@@ -34,7 +29,8 @@ def as_text(status: Status) -> str:
     ]
     if any(broker.state == "stopped" for broker in status.brokers):
         lines += ["", f"Start the stopped brokers with {start}."]
-    return "\n".join(lines)
+    for line in lines:
+        say(line)
 
 
 def _listed(title: str, partitions: list[PartitionStatus]) -> list[str]:

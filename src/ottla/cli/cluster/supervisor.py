@@ -74,7 +74,11 @@ class _Supervisor:
         if request := presence.read_request(self._folder):
             failure = None
             try:
-                self._carry_out(plan_change(self._folder, self._plan, request.wishes))
+                plan = plan_change(self._folder, self._plan, request.wishes)
+                if request.restart is not None and (child := self._children.get(request.restart)):
+                    self._logs.say("INFO", f"restarting broker {request.restart}")
+                    failure = self._stop([child]) or None
+                self._carry_out(plan)
             except OttlaError as error:
                 failure = str(error)
             except OSError as error:

@@ -1,7 +1,5 @@
 """Finds out how a cluster is: its processes from the supervisor, and its partitions from the metadata store."""
 
-import asyncio
-import contextlib
 from collections import Counter
 from typing import Literal
 
@@ -10,10 +8,8 @@ import msgspec
 from ottla.cli.cluster import presence
 from ottla.cli.cluster.folder import ClusterFolder
 from ottla.cli.cluster.presence import Phase, ProcessState
-from ottla.host import system_host
+from ottla.cli.store_reading import read_image, sqlite_at
 from ottla.metadata.image import NO_BROKER, Brokers, ClusterImage
-from ottla.metadata.log import MetadataLog
-from ottla.metadata.stores.sqlite import SqliteStore
 
 
 class BrokerStatus(msgspec.Struct, frozen=True):
@@ -48,7 +44,7 @@ class Status(msgspec.Struct, frozen=True):
 def survey(folder: ClusterFolder) -> Status:
     pid, state, shape = presence.supervisor_pid(folder), presence.read_state(folder), folder.read_shape()
     processes = state.brokers if state and state.pid == pid else {}
-    image = asyncio.run(_read_image(folder)) if processes and folder.store_path.exists() else ClusterImage()
+    image = read_image(sqlite_at(folder.store_path)) if processes and folder.store_path.exists() else ClusterImage()
     # The store hears of a death from the other brokers, so it says nothing of the last one's.
     serving = {broker_id for broker_id, process in processes.items() if process.pid and image.is_active(broker_id)}
     partitions = [
@@ -86,16 +82,3 @@ def survey(folder: ClusterFolder) -> Status:
         [each for each in partitions if each.leader is not None and len(each.isr) < len(each.replicas)],
         [each for each in partitions if each.leader is None],
     )
-
-
-async def _read_image(folder: ClusterFolder) -> ClusterImage:
-    host = system_host()
-    with contextlib.closing(host.workers):
-        store = SqliteStore(str(folder.store_path), host.workers, session_timeout_ms=0)  # A reader has no session.
-        try:
-            await store.open(lambda: None)
-            log = MetadataLog(host, store)
-            await log.catch_up()
-            return log.image
-        finally:
-            await store.close()

@@ -1,40 +1,78 @@
-"""`ottla cluster`: several brokers on one machine, a process each, under a supervisor."""
+"""`ottla cluster`: several brokers, on this machine under a supervisor or on others over ssh."""
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import click
 
 from ottla.cli.cluster import MAX_BROKERS
-from ottla.errors import OttlaError
+from ottla.cli.exits import Exit, Failure
+from ottla.cli.output import json_option, print_json
+from ottla.cli.platforms import refuse_windows
+from ottla.cli.values import DURATION
 
-NOT_RUNNING = 3  # What an init script's `status` exits with.
+if TYPE_CHECKING:
+    from ottla.cli.cluster.remote.fleet import Fleet
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 _data_dir = click.option(
     "--data-dir", default="./ottla-data", show_default=True, metavar="DIR", help="Where the cluster's data lives."
 )
 
 
+def _hosts_options(command: Command) -> Command:
+    file = click.Path(dir_okay=False, path_type=Path)
+    for option in (
+        click.option("--remote-ottla", metavar="PATH", help="With --hosts: the command there.  [default: ottla]"),
+        click.option("--ssh-config", type=file, metavar="FILE", help="With --hosts: in place of ~/.ssh/config."),
+        click.option("--hosts", type=file, metavar="FILE", help="Act over ssh, on the brokers that FILE lists."),
+    ):
+        command = option(command)
+    return command
+
+
+class _Remote(NamedTuple):
+    hosts: Path | None
+    ssh_config: Path | None
+    remote_ottla: str | None
+
+    def fleet(self, data_dir: str, port: int | None = None, overrides: tuple[str, ...] = ()) -> "Fleet | None":
+        """None for the cluster on this machine."""
+        if self.hosts is None:
+            if self.ssh_config or self.remote_ottla:
+                raise click.UsageError("--ssh-config and --remote-ottla need --hosts.")
+            return None
+        from ottla.cli.cluster.remote.fleet import Fleet
+        from ottla.cli.cluster.remote.hosts import read_hosts
+        from ottla.cli.cluster.remote.ssh import Ssh
+
+        machines = read_hosts(self.hosts)
+        source = click.get_current_context().get_parameter_source("data_dir")
+        if all(machine.file for machine in machines) and (port or source is not click.core.ParameterSource.DEFAULT):
+            raise click.UsageError("--data-dir and --port are for hosts without a settings file, and each has one.")
+        return Fleet(machines, Ssh(self.ssh_config, self.remote_ottla or "ottla"), data_dir, port, overrides)
+
+
 @contextlib.contextmanager
-def _without_traceback(data_dir: str) -> Iterator[None]:
-    if sys.platform == "win32":
-        raise click.ClickException("the broker needs Linux or macOS. On Windows, run it in WSL.")
+def _naming_the_folder(data_dir: str) -> Iterator[None]:
+    refuse_windows()
     try:
         yield
-    except OttlaError as error:
-        raise click.ClickException(str(error)) from error
-    except BrokenPipeError:  # Nobody reads the output any more, which click passes over in silence.
+    except BrokenPipeError:  # It is not about the folder.
         raise
     except OSError as error:
-        raise click.ClickException(
+        raise Failure(
             f"cannot use {error.filename or data_dir}: {error.strerror}. Mend that, or pass another --data-dir."
         ) from error
 
 
 @click.group()
 def cluster() -> None:
-    """Run several brokers on this machine."""
+    """Run several brokers, on this machine or over ssh."""
 
 
 @cluster.command()
@@ -50,19 +88,38 @@ def cluster() -> None:
 )
 @click.option("--override", "overrides", multiple=True, metavar="KEY=VALUE", help="A setting for every broker.")
 @click.option("--detach", is_flag=True, help="Return once the cluster is ready, and leave it running.")
-def up(brokers: int | None, data_dir: str, port: int | None, overrides: tuple[str, ...], detach: bool) -> None:
+@_hosts_options
+def up(
+    brokers: int | None,
+    data_dir: str,
+    port: int | None,
+    overrides: tuple[str, ...],
+    detach: bool,
+    hosts: Path | None,
+    ssh_config: Path | None,
+    remote_ottla: str | None,
+) -> None:
     """Start the cluster, and restart any broker that dies.
 
     It runs until Ctrl-C, SIGTERM or `ottla cluster down`. On a cluster that is running, it starts the brokers that
     are missing and returns. A folder made by `ottla serve` grows into a cluster, with its data.
+
+    With --hosts it starts a broker for each line of the file, `[user@]host[:port] [settings file]`, and returns.
+    Nothing restarts those if they die.
 
     \b
     Examples:
       ottla cluster up
       ottla cluster up --brokers 5 --port 19092 --detach
       ottla cluster up --override num.partitions=6
+      ottla cluster up --hosts hosts.txt --override zookeeper.connect=zk1:2181
     """
-    with _without_traceback(data_dir):
+    if hosts and brokers:
+        raise click.UsageError("--brokers does not go with --hosts, whose file has a line for each broker.")
+    with _naming_the_folder(data_dir):
+        if fleet := _Remote(hosts, ssh_config, remote_ottla).fleet(data_dir, port, overrides):
+            fleet.up()
+            return
         from ottla.cli.cluster.folder import ClusterFolder
         from ottla.cli.cluster.launch import bring_up
         from ottla.cli.cluster.plan import Wishes
@@ -72,32 +129,89 @@ def up(brokers: int | None, data_dir: str, port: int | None, overrides: tuple[st
 
 @cluster.command()
 @_data_dir
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def status(data_dir: str, as_json: bool) -> None:
     """Show the brokers, and the partitions that lack replicas.
 
     It exits with 0 if the cluster is running, and with 3 if it is not.
+
+    \b
+    Examples:
+      ottla cluster status
+      ottla cluster status --data-dir /var/lib/ottla --json
     """
-    with _without_traceback(data_dir):
+    with _naming_the_folder(data_dir):
         from ottla.cli.cluster.folder import ClusterFolder
-        from ottla.cli.cluster.report import as_json_text, as_text
+        from ottla.cli.cluster.report import print_status
         from ottla.cli.cluster.survey import survey
 
         found = survey(ClusterFolder(data_dir))
-    click.echo(as_json_text(found) if as_json else as_text(found))
+    (print_json if as_json else print_status)(found)
     if not found.running:
-        sys.exit(NOT_RUNNING)
+        sys.exit(Exit.UNREACHABLE.value)
 
 
 @cluster.command()
 @_data_dir
-def down(data_dir: str) -> None:
-    """Stop every broker cleanly. The data stays."""
-    with _without_traceback(data_dir):
+@_hosts_options
+def down(data_dir: str, hosts: Path | None, ssh_config: Path | None, remote_ottla: str | None) -> None:
+    """Stop every broker cleanly. The data stays.
+
+    \b
+    Examples:
+      ottla cluster down
+      ottla cluster down --hosts hosts.txt
+    """
+    with _naming_the_folder(data_dir):
+        if fleet := _Remote(hosts, ssh_config, remote_ottla).fleet(data_dir):
+            fleet.down()
+            return
         from ottla.cli.cluster.folder import ClusterFolder
         from ottla.cli.cluster.launch import bring_down
 
         bring_down(ClusterFolder(data_dir))
+
+
+@cluster.command()
+@_data_dir
+@click.option(
+    "--timeout",
+    "timeout_ms",
+    type=DURATION,
+    default="10m",
+    show_default=True,
+    help="How long the replicas may take to get in sync, each time.",
+)
+@_hosts_options
+def restart(
+    data_dir: str, timeout_ms: int, hosts: Path | None, ssh_config: Path | None, remote_ottla: str | None
+) -> None:
+    """Restart the brokers one at a time, without an outage.
+
+    It starts any that are stopped, and before each step waits until every replica is in sync. Each broker keeps the
+    options that it was started with, and reads its settings file again.
+
+    \b
+    Examples:
+      ottla cluster restart
+      ottla cluster restart --hosts hosts.txt
+    """
+    with _naming_the_folder(data_dir):
+        if fleet := _Remote(hosts, ssh_config, remote_ottla).fleet(data_dir):
+            fleet.restart(timeout_ms / 1000)
+            return
+        from ottla.cli.cluster import launch
+        from ottla.cli.cluster.folder import ClusterFolder
+
+        launch.restart(ClusterFolder(data_dir), timeout_ms / 1000)
+
+
+@cluster.command(hidden=True)
+def agent() -> None:
+    """What --hosts runs on each host."""
+    from ottla.cli.cluster.remote.agent import answer_order
+
+    answer_order()
 
 
 @cluster.command(hidden=True)

@@ -1,11 +1,10 @@
 """`ottla metadata`."""
 
-import sys
 from pathlib import Path
 
 import click
 
-from ottla.errors import OttlaError
+from ottla.cli.platforms import refuse_windows
 
 
 @click.group()
@@ -30,8 +29,7 @@ def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
     Example:
       ottla metadata migrate --data-dir ottla-data --zookeeper zk1,zk2,zk3/ottla-cluster
     """
-    if sys.platform == "win32":
-        raise click.ClickException("this command needs Linux or macOS. On Windows, run it in WSL.")
+    refuse_windows("this command")
     import asyncio
 
     from ottla.metadata.stores import migration
@@ -40,11 +38,8 @@ def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
     from ottla.metadata.stores.zookeeper import parse_connect
 
     path = str(data_dir / FILE_NAME)
-    try:
-        connect = parse_connect(zookeeper)
-        image = asyncio.run(migration.migrate(path, connect, timeout_ms))
-    except OttlaError as error:
-        raise click.ClickException(str(error)) from error
+    connect = parse_connect(zookeeper)
+    image = asyncio.run(migration.migrate(path, connect, timeout_ms))
     click.echo(
         f"Moved cluster {image.cluster_id} to ZooKeeper at revision {image.revision}.\n"
         f"The old store is now {path}{RETIRED_SUFFIX}.\n\n"

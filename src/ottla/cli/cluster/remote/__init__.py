@@ -1,0 +1,1 @@
+"""Brokers on other machines: `--hosts FILE`, carried out over ssh."""

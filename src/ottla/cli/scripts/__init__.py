@@ -1,0 +1,1 @@
+"""Apache Kafka's shell scripts, with their flags, carried out by Ottla."""
