@@ -137,6 +137,13 @@ class AsyncAdmin:
         """All or nothing. None returns a setting to its default; `append` and `subtract` edit one that is a list."""
         await configs.alter(self._cluster, {resource: configs.operations(changes, append, subtract)}, validate_only)
 
+    async def alter_many_configs(
+        self, changes: Mapping[Resource, Mapping[str, Value | None]], *, partial: bool = False
+    ) -> Results[Resource, None]:
+        """All or nothing for each resource."""
+        operations = {resource: configs.operations(values) for resource, values in changes.items()}
+        return await configs.alter(self._cluster, operations, validate_only=False, partial=partial)
+
     # Groups
 
     async def list_groups(self, *, partial: bool = False) -> Results[str, GroupListing]:

@@ -49,6 +49,7 @@ class Admin:
     delete_topics = blocking(AsyncAdmin.delete_topics)
     describe_configs = blocking(AsyncAdmin.describe_configs)
     alter_configs = blocking(AsyncAdmin.alter_configs)
+    alter_many_configs = blocking(AsyncAdmin.alter_many_configs)
     list_groups = blocking(AsyncAdmin.list_groups)
     describe_groups = blocking(AsyncAdmin.describe_groups)
     delete_groups = blocking(AsyncAdmin.delete_groups)

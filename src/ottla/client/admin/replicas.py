@@ -1,5 +1,6 @@
 """Elects partitions' leaders, and moves their replicas."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from ottla.client.admin import arguments
@@ -73,8 +74,12 @@ async def reassign(
 
 
 async def list_reassignments(cluster: Cluster) -> dict[TopicPartition, Reassignment]:
+    # Only Kafka with ZooKeeper insists on the controller, which a diagnosis may be unable to reach.
+    asks_controller = itertools.cycle((False, True))
+
     async def attempt() -> dict[TopicPartition, Reassignment]:
-        address = cluster.metadata.brokers.get(cluster.metadata.controller_id) or cluster.any_broker()
+        controller = cluster.metadata.brokers.get(cluster.metadata.controller_id)
+        address = controller if next(asks_controller) and controller else cluster.any_broker()
         request = ListPartitionReassignmentsRequest(broker_timeout_ms(cluster))
         response = await cluster.call(address, apis.LIST_PARTITION_REASSIGNMENTS, request)
         check(response.error_code, "listing the reassignments", response.error_message)
