@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from bench import compaction, failover
+from bench import compaction, failover, fixture
 from bench.comparisons import COMPARISONS
 from bench.contest import START, Contender, Contest
 from bench.report import KAFKA, OTTLA, table
@@ -20,7 +20,7 @@ from tests.support import kafka
 
 TMPFS = Path("/dev/shm")
 # Chosen like comparisons, but held to figures of their own and not to Kafka's.
-FAILOVER, COMPACTION = "failover", "compaction"
+FAILOVER, COMPACTION, FIXTURE = "failover", "compaction", "fixture"
 OTTLA_WARM_UP_S = 10  # It has no compiler to wait for.
 
 
@@ -39,7 +39,7 @@ def default_folder() -> Path:
 )
 @click.option("--ottla-only", is_flag=True, help="Leave out what needs Java: Kafka, and failover on ZooKeeper.")
 @click.option(
-    "--comparison", "only", type=click.Choice([*COMPARISONS, FAILOVER, COMPACTION]), help="Run only this one."
+    "--comparison", "only", type=click.Choice([*COMPARISONS, FAILOVER, COMPACTION, FIXTURE]), help="Run only this one."
 )
 @click.option(
     "--folder", default=default_folder, type=click.Path(exists=True, path_type=Path), help="Where the logs go."
@@ -53,11 +53,11 @@ def main(
     only: str | None,
     folder: Path,
 ) -> None:
-    """Measures Ottla beside Apache Kafka, on the workloads named or on all, and then failover and compaction."""
-    if not ottla_only and only != COMPACTION and (reason := kafka.missing_tool()):
+    """Measures Ottla beside Apache Kafka, on the workloads named or on all, and then what has no peer there."""
+    if not ottla_only and only not in (COMPACTION, FIXTURE) and (reason := kafka.missing_tool()):
         raise click.ClickException(f"cannot run Apache Kafka or ZooKeeper: {reason}. Install it, or pass --ottla-only.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no broker running and no log in memory.
-    with_kafka = not ottla_only and only not in (FAILOVER, COMPACTION)
+    with_kafka = not ottla_only and only not in (FAILOVER, COMPACTION, FIXTURE)
     version = subprocess.check_output([sys.executable, "-m", "ottla", "--version"], text=True).strip()
     print(f"{version} on Python {platform.python_version()}" + (f"; Kafka {kafka.VERSION}" if with_kafka else ""))
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, logs in {folder}")
@@ -79,6 +79,10 @@ def main(
     if only == COMPACTION or not (only or workloads):
         with tempfile.TemporaryDirectory(prefix="ottla-bench-", dir=folder.resolve()) as scratch:
             print(f"\n{compaction.report(Path(scratch), rounds)}")
+
+    if only == FIXTURE or not (only or workloads):
+        with tempfile.TemporaryDirectory(prefix="ottla-bench-", dir=folder.resolve()) as scratch:
+            print(f"\n{fixture.report(Path(scratch), rounds)}")
 
 
 if __name__ == "__main__":
