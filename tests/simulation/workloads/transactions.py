@@ -21,6 +21,7 @@ from tests.simulation.transactor import Transactor
 
 class Transactions(Workload):
     chance = 0.11
+    topic_name, id_prefix, instance = "outputs", "tx", Transactor
 
     def patch(self):
         """Now and then a transactional id begins with nearly all of its epochs used up."""
@@ -35,14 +36,14 @@ class Transactions(Workload):
 
     async def prepare(self):
         policy = self.random.choice(("delete", "delete", "compact", "compact", "compact,delete"))
-        self.topic = KeyedTopic(self.world, self.random, "outputs", policy)
-        self.names = ("tx1", "tx2")[: self.random.choice((1, 1, 2))]
+        self.topic = KeyedTopic(self.world, self.random, self.topic_name, policy)
+        self.names = (f"{self.id_prefix}1", f"{self.id_prefix}2")[: self.random.choice((1, 1, 2))]
         self.attempts, self.instances = [], {name: [] for name in self.names}
         self.fetched = []  # A group, the offset that it was found at, and the last one committed before the question.
         self.auditor = Caller(self.world, "auditor")
         await self.topic.create()
         await self._fetch_offset(self.names[0])
-        await Transactor(self.topic, self.attempts, "first").start()
+        await Transactor(self.topic, self.attempts, f"{self.id_prefix}0").start()
 
     async def run(self):
         await asyncio.gather(self.topic.run(), *map(self._supervise, self.names))
@@ -59,7 +60,7 @@ class Transactions(Workload):
         await asyncio.gather(*lives)
 
     async def _start(self, name):
-        await (instance := Transactor(self.topic, self.attempts, name)).start()
+        await (instance := self.instance(self.topic, self.attempts, name)).start()
         for earlier in self.instances[name]:
             earlier.is_replaced = True
         self.instances[name].append(instance)
@@ -131,7 +132,8 @@ class Transactions(Workload):
         """Returns those that have committed, by the logs."""
         copies, log, committed = self.topic.copies(), self.world.ledger.of(OFFSETS_TOPIC, 0).records, []
         stored = [log[offset] for offset, is_kept in verdicts(log).items() if is_kept and log[offset].producer_id >= 0]
-        offsets = [decode_record(record.key, record.value)[1].offset for record in stored]
+        entries = [decode_record(record.key, record.value) for record in stored]
+        offsets = [value.offset for key, value in entries if key.group in self.names]
         for attempt in self.attempts:
             kept = [name for name in attempt.writes if any(is_kept for _, _, is_kept in copies.get(name, ()))]
             for kind, message in _judge(attempt, copies, kept, attempt.number in offsets):
