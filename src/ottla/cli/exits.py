@@ -1,15 +1,21 @@
 """How a command ends: its exit code, and an error in one line rather than a traceback."""
 
+from __future__ import annotations
+
 import contextlib
 import enum
 import os
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ottla.cli.output import visible
 from ottla.errors import OttlaError
+
+if TYPE_CHECKING:
+    from ottla.client.admin.results import Results
 
 
 class Exit(enum.IntEnum):
@@ -53,6 +59,12 @@ def failure_of(*errors: OttlaError) -> Failure:
     lines = dict.fromkeys(str(error).replace("bootstrap_servers", "--bootstrap-server") for error in errors)
     mixed = Exit.OUTCOME_UNKNOWN if Exit.OUTCOME_UNKNOWN in codes else Exit.FAILED
     return Failure("\n".join(lines), codes.pop() if len(codes) == 1 else mixed)
+
+
+def check_results(results: Results[Any, Any], forgiven: int | None = None) -> None:
+    """Fails with the errors of a partial call, but for those with the forgiven error code."""
+    if errors := [one for one in results.errors.values() if forgiven is None or getattr(one, "code", None) != forgiven]:
+        raise failure_of(*errors)
 
 
 def _code_of(error: OttlaError) -> Exit:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
+from ottla.operations.quantities import format_duration, format_size
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -54,6 +56,14 @@ def print_facts(facts: Mapping[str, object]) -> None:
     width = max(map(len, facts)) + 1
     for name, value in facts.items():
         click.echo(f"{name + ':':{width}} {_cell(value)}")
+
+
+def size_cell(size_bytes: int | None) -> str | None:
+    return None if size_bytes is None else format_size(size_bytes)
+
+
+def duration_cell(seconds: float | None) -> str | None:
+    return None if seconds is None else format_duration(seconds * 1000)
 
 
 def _cell(value: object) -> str:

@@ -117,5 +117,13 @@ async def summarize_topics(admin: AsyncAdmin, names: Iterable[str] | None = None
     return summaries
 
 
+async def own_settings(admin: AsyncAdmin, names: Iterable[str]) -> dict[str, dict[str, str | None]]:
+    """Those that were set for each topic itself. A topic whose settings may not be read is left out."""
+    return {
+        str(name): {key: entry.value for key, entry in settings.items() if entry.source == "topic"}
+        for name, settings in (await admin.describe_configs(names, partial=True)).items()
+    }
+
+
 def _total(values: list[int | None]) -> int | None:
     return None if None in values else sum(filter(None, values))
