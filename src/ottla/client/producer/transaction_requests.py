@@ -27,6 +27,7 @@ from ottla.protocol.messages.txn_offset_commit import (
     TxnTopicCommit,
 )
 
+NEW_FLOW_VERSION = 2  # Of the feature `transaction.version`.
 # A broker tells the flows apart by the versions of the requests.
 _OLDER_FLOW = {
     apis.PRODUCE.key: 11,
@@ -72,7 +73,7 @@ class TransactionRequests:
 
         async def choose_flow() -> None:
             connection = await self._cluster.connect(self._cluster.any_broker())
-            self.is_new_flow = connection.features.get("transaction.version", 0) >= 2
+            self.is_new_flow = connection.features.get("transaction.version", 0) >= NEW_FLOW_VERSION
 
         await self._cluster.retry(f"start {self.subject}", choose_flow)
         self._cluster.max_versions.clear()
