@@ -28,6 +28,10 @@ def values(cluster, topic, count):
 def test_records_are_flushed_at_exit_and_failures_are_logged(cluster, topic):
     program = """
         sys.modules["uvloop"] = None  # asyncio's own loop looks names up in a pool, which has shut down by then.
+        import socket
+        look_up = socket.getaddrinfo
+        socket.getaddrinfo = lambda _, *rest: look_up("127.0.0.1", *rest)
+        __import__("asyncio").base_events._ipaddr_info = lambda *_: None  # As if the broker advertised a name.
         first, second = make(), make()
         first.send(topic, b"a")
         second.send(topic, b"a")

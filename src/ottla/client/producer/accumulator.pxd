@@ -8,6 +8,7 @@ from ottla.client.producer.draft cimport Draft
 
 cdef int64_t _BATCH_OVERHEAD_BYTES, _RECORD_OVERHEAD_BYTES
 cdef bytes _NO_HEADERS
+cdef object _time_ns
 
 
 @cython.final
@@ -22,10 +23,10 @@ cdef class Route:
 
 @cython.final
 cdef class Accumulator:
-    cdef object _stages, _partitioner, _now_ms, _monotonic_ms, _home
+    cdef object _stages, _partitioner, _now_ms, _monotonic_ms, _home, _is_locked
     cdef readonly object lock
     cdef list _observers, _begun
-    cdef bint _intercepts, _encodes_keys, _encodes_values
+    cdef bint _intercepts, _encodes_keys, _encodes_values, _partitions_keyless, _has_real_time, _may_skip_lock
     cdef int64_t _max_request_bytes, _buffer_bytes, _batch_bytes, _turn_limit_bytes
     cdef readonly dict routes
     cdef readonly int64_t free_bytes
@@ -33,18 +34,25 @@ cdef class Accumulator:
     cdef public bint has_filled
     cdef public object refusal, wake
 
-    @cython.locals(route=Route, block=bytes, delivery=Delivery)
+    @cython.locals(route=Route, block=bytes, time_ms=int64_t, delivery=Delivery)
     cpdef object send(
         self, object topic, object value, object key, object partition, object headers, object timestamp,
         object on_delivery,
     )
 
     @cython.locals(
-        size=int64_t, needed=int64_t, before=int64_t, is_news=bint, takes_turns=bint, draft=Draft, delivery=Delivery
+        size=int64_t, needed=int64_t, fits=bint, is_news=bint, takes_turns=bint, draft=Draft, delivery=Delivery
     )
     cpdef Delivery append(
         self, Route route, object topic, object partition, bytes key, bytes value, bytes headers, int64_t timestamp,
         object on_delivery,
+    )
+
+    cdef object _in_turn(self, Route route, int64_t size)
+
+    @cython.locals(before=int64_t)
+    cdef Delivery _add(
+        self, Route route, Draft draft, bint takes_turns, bytes key, bytes value, bytes headers, int64_t timestamp
     )
 
     @cython.locals(route=Route, draft=Draft)

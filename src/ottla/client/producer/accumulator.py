@@ -5,10 +5,13 @@ It needs no future, task or change of thread. A record that must wait, for room 
 
 import asyncio
 import operator
+import sys
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ottla.client.errors import ClientError, InvalidUse, NotDelivered
+from ottla.client.producer import partitioners
 from ottla.client.producer.config import Partitioner, ProducerConfig
 from ottla.client.producer.delivery import Delivery, Home
 from ottla.client.producer.draft import Draft, Headers, encode_headers
@@ -16,6 +19,9 @@ from ottla.client.producer.stages import Stages
 from ottla.client.records import TopicPartition
 from ottla.host import Clock
 from ottla.protocol.batch import HEADER_BYTES
+
+_IS_COMPILED = not __file__.endswith(".py")
+_time_ns = time.time_ns
 
 _BATCH_OVERHEAD_BYTES = HEADER_BYTES
 _RECORD_OVERHEAD_BYTES = 31  # The most that a record's lengths and deltas take.
@@ -53,18 +59,22 @@ class Route:
 
 class Accumulator:
     def __init__(
-        self, config: ProducerConfig, stages: Stages, partitioner: Partitioner, clock: Clock, home: Home
+        self, config: ProducerConfig, stages: Stages, partitioner: Partitioner | None, clock: Clock, home: Home
     ) -> None:
         self._stages = stages
         self._intercepts = bool(stages.on_send)
         self._observers = list(stages.on_delivery)
         self._encodes_keys = stages.key_encoder is not None
         self._encodes_values = stages.value_encoder is not None
-        self._partitioner = partitioner
+        self._partitioner = partitioner or partitioners.BY_NAME[config.partitioner]
+        self._partitions_keyless = partitioner is not None
         self._now_ms = clock.now_ms
+        self._has_real_time = type(clock).now_ms is Clock.now_ms
         self._monotonic_ms = clock.monotonic_ms
         self._home = home
         self.lock = home.lock
+        self._is_locked = home.lock.locked
+        self._may_skip_lock = _IS_COMPILED and not self._observers and getattr(sys, "_is_gil_enabled", lambda: True)()
         self._max_request_bytes = config.max_request_size
         self._buffer_bytes = config.buffer_memory
         self._batch_bytes = min(config.batch_size, config.max_request_size)
@@ -98,7 +108,13 @@ class Accumulator:
         if value is not None and (self._encodes_values or type(value) is not bytes):
             value = self._stages.encode_value(value)
         block = _NO_HEADERS if headers is None else encode_headers(headers)
-        timestamp = self._now_ms() if timestamp is None else _whole(timestamp, "timestamp", 2**63)
+        if timestamp is not None:
+            time_ms = _whole(timestamp, "timestamp", 2**63)
+        elif self._has_real_time:
+            time_ms = _time_ns()
+            time_ms //= 1_000_000
+        else:
+            time_ms = self._now_ms()
         if partition is not None:
             partition = _whole(partition, "partition", 2**31)
         if on_delivery is not None and not callable(on_delivery):
@@ -107,10 +123,10 @@ class Accumulator:
             raise InvalidUse(f"a topic's name is a str, not {type(topic).__name__}. Call send(topic, value).")
         route = self.routes.get(topic)
         if route is not None and route.partition_count and not route.waiting and not self.starved:
-            delivery = self.append(route, topic, partition, key, value, block, timestamp, on_delivery)
+            delivery = self.append(route, topic, partition, key, value, block, time_ms, on_delivery)
             if delivery is not None:
                 return delivery
-        return Waiting(topic, partition, key, value, block, timestamp, on_delivery)
+        return Waiting(topic, partition, key, value, block, time_ms, on_delivery)
 
     def append(
         self,
@@ -131,11 +147,19 @@ class Accumulator:
             limit = "max_request_size" if needed > self._max_request_bytes else "buffer_memory"
             raise NotDelivered(f"a record for topic {topic!r} takes {needed} bytes. Send less, or raise {limit}.")
         if partition is None:
-            partition = self._partitioner(topic, key, route.partition_count)
-            if partition is not None:
-                partition = _whole(partition, "the partitioner's result", route.partition_count)
+            if key is not None or self._partitions_keyless:
+                partition = self._partitioner(topic, key, route.partition_count)
+                if partition is not None:
+                    partition = _whole(partition, "the partitioner's result", route.partition_count)
         elif partition >= route.partition_count:
             return None
+        takes_turns = partition is None
+        # Compiled, these lines call no Python code, so no other thread can run: a free lock need not be taken.
+        if self._may_skip_lock and on_delivery is None and not self._is_locked():
+            draft = route.drafts.get(self._in_turn(route, size) if partition is None else partition)
+            fits = draft is not None and draft.is_open and draft.size_bytes + size <= self._batch_bytes
+            if fits and draft is not None and needed <= self.free_bytes and self.refusal is None:
+                return self._add(route, draft, takes_turns, key, value, headers, timestamp)
         is_news = False
         try:
             with self.lock:
@@ -143,28 +167,21 @@ class Accumulator:
                     raise self.refusal()
                 if needed > self.free_bytes or route.is_forgotten:
                     return None
-                takes_turns = partition is None
                 if partition is None:
-                    if route.turn_bytes + size > self._turn_limit_bytes:
-                        route.turn, route.turn_bytes = route.turn + 1, 0
-                    partition = route.available[route.turn % len(route.available)]
+                    partition = self._in_turn(route, size)
                 draft = route.drafts.get(partition)
                 if draft is not None and draft.is_open and draft.size_bytes + size > self._batch_bytes:
                     draft.is_open, self.has_filled = False, True
                 if draft is None or not draft.is_open:
                     draft = Draft(TopicPartition(topic, partition), self._home, timestamp, self._monotonic_ms())
                     is_news = True
-                before = draft.size_bytes
                 try:
-                    delivery = draft.add(key, value, headers, timestamp)
-                finally:  # Even after Ctrl-C, a record that is in a batch is paid for and will be sent.
-                    self.free_bytes -= draft.size_bytes - before
+                    delivery = self._add(route, draft, takes_turns, key, value, headers, timestamp)
+                finally:  # Even after Ctrl-C, a batch is sent if it has a record, and only then.
                     if is_news and draft.receipt.count:
                         self.free_bytes -= _BATCH_OVERHEAD_BYTES
                         route.drafts[partition], route.is_used = draft, True
                         self._begun.append(draft)
-                if takes_turns:
-                    route.turn_bytes += draft.size_bytes - before
                 if draft.size_bytes >= self._batch_bytes:
                     draft.is_open, self.has_filled = False, True
                 for observer in self._observers:
@@ -175,6 +192,30 @@ class Accumulator:
         finally:
             if is_news:
                 self.wake()
+
+    def _in_turn(self, route: Route, size: int) -> int:
+        """The partition for a record that has chosen none (KIP-794)."""
+        if route.turn_bytes and route.turn_bytes + size > self._turn_limit_bytes:
+            route.turn, route.turn_bytes = route.turn + 1, 0
+        return route.available[route.turn % len(route.available)]
+
+    def _add(
+        self,
+        route: Route,
+        draft: Draft,
+        takes_turns: bool,
+        key: bytes | None,
+        value: bytes | None,
+        headers: bytes,
+        timestamp: int,
+    ) -> Delivery:
+        before = draft.size_bytes
+        try:
+            return draft.add(key, value, headers, timestamp)
+        finally:
+            self.free_bytes -= draft.size_bytes - before
+            if takes_turns:
+                route.turn_bytes += draft.size_bytes - before
 
     def take_begun(self) -> Sequence[Draft]:
         with self.lock:

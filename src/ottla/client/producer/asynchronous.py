@@ -13,7 +13,7 @@ from typing import Any, Generic, Literal, Self, Unpack, overload
 from ottla.client.cluster import Cluster
 from ottla.client.errors import ClientError, InvalidUse, TimedOut
 from ottla.client.options import Servers, resolve, running_host
-from ottla.client.producer import consumed, exits, partitioners
+from ottla.client.producer import consumed, exits
 from ottla.client.producer.accumulator import Accumulator, Callback, Waiting
 from ottla.client.producer.admission import Admission
 from ottla.client.producer.backlog import Backlog
@@ -70,7 +70,7 @@ class AsyncProducer(Generic[K, V]):
         _host: Host | None = None,
         **options: Any,
     ) -> None:
-        own_partitioner = options.pop("partitioner") if callable(options.get("partitioner")) else None
+        partitioner = options.pop("partitioner") if callable(options.get("partitioner")) else None
         config = resolve(ProducerConfig, bootstrap_servers, options)
         stages = Stages(
             config.key_serializer if key_serializer is None else key_serializer,
@@ -81,7 +81,6 @@ class AsyncProducer(Generic[K, V]):
         self._clock = host.clock
         self._home = Home(threading.Lock(), threading.get_ident(), os.getpid())
         self._cluster = cluster = Cluster(host, config, creates_topics=config.allow_auto_create_topics)
-        partitioner = own_partitioner or partitioners.BY_NAME[config.partitioner]
         self._accumulator = Accumulator(config, stages, partitioner, host.clock, self._home)
         self._backlog = backlog = Backlog(self._accumulator, config, host.clock)
         self._admission = Admission(cluster, config, backlog)

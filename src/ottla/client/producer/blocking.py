@@ -56,7 +56,7 @@ class Producer(Generic[K, V]):
             bridge.close()
             raise
         self._accumulator = self._core._accumulator
-        exits.watch(self._core, exits.Duties(functools.partial(_finish, bridge, self._core), self._core._disown))
+        exits.watch(self._core, exits.Duties(functools.partial(_at_exit, bridge, self._core), self._core._disown))
         weakref.finalize(self, _finish_later, bridge, self._core).atexit = False
 
     def __enter__(self) -> Self:
@@ -128,10 +128,17 @@ def _is_open(bridge: Bridge) -> bool:
     return not bridge.is_closed and os.getpid() == bridge.process_id
 
 
-def _finish(bridge: Bridge, core: AsyncProducer[Any, Any], timeout: float | None = None) -> None:
+def _finish(bridge: Bridge, core: AsyncProducer[Any, Any], timeout: float | None) -> None:
     """Closes, and logs what `close` would raise."""
     with contextlib.closing(bridge), contextlib.suppress(InvalidUse):
         bridge.run(lambda: core._close_and_log(timeout))
+
+
+def _at_exit(bridge: Bridge, core: AsyncProducer[Any, Any]) -> None:
+    """The loop is left running, as ending it may take a new thread, which Python refuses by now."""
+    with contextlib.suppress(InvalidUse):
+        bridge.call(exits.do_without_threads)
+        bridge.run(lambda: core._close_and_log(None))
 
 
 def _finish_later(bridge: Bridge, core: AsyncProducer[Any, Any]) -> None:

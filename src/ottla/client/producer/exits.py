@@ -1,10 +1,12 @@
 """The producers that are open in this process, for the two events that befall them all: its exit, and a fork."""
 
+import asyncio
 import atexit
 import os
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 
 class Duties(NamedTuple):
@@ -28,6 +30,21 @@ def watch(producer: object, duties: Duties) -> None:
 
 def forget(producer: object) -> None:
     _open.pop(producer, None)
+
+
+class _Inline(ThreadPoolExecutor):
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        outcome: Future[Any] = Future()
+        try:
+            outcome.set_result(work(*arguments, **keywords))
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome
+
+
+def do_without_threads() -> None:
+    """asyncio's own loop looks names up in a pool of threads, and at exit every pool has shut down."""
+    asyncio.get_running_loop().set_default_executor(_Inline())
 
 
 def _at_exit() -> None:
