@@ -2,14 +2,17 @@
 
 import asyncio
 import socket
+import sys
 import threading
 
 import pytest
 
 from ottla import AsyncProducer, InvalidUse, NotDelivered, OutcomeUnknown, Producer, TimedOut
 from ottla.broker.handlers import produce
+from ottla.client.producer import sender
 from ottla.protocol.messages.produce import ProduceResponse
 from ottla.testing import Cluster
+from tests.support.brokers import ThreadBroker
 from tests.support.waiting import wait_until
 
 
@@ -66,7 +69,8 @@ def test_a_callback_that_fails_is_logged_and_has_not_looked(cluster, topic, opti
     with Producer(**options, linger_ms=60_000) as producer:
         producer.send(topic, b"a", on_delivery=lambda _: producer.flush())
         producer.send(topic, b"b", on_delivery=never_awaited)
-        with pytest.raises(NotDelivered, match="2 records"):
+        producer.send(topic, b"c", on_delivery=sys.exit)
+        with pytest.raises(NotDelivered, match="3 records"):
             producer.flush()
     assert "cannot wait for the Producer" in caplog.text
     assert "cannot be a coroutine function" in caplog.text
@@ -137,6 +141,19 @@ def test_nobody_listening_is_said_with_the_address():
             assert "Start a broker there" in wait_until(refusal, "the refusal")
 
 
+def test_an_advertised_address_that_cannot_be_reached_is_logged_with_both_addresses(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(sender, "SILENCE_MS", 0)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        advertised = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with ThreadBroker(tmp_path, {"advertised.listeners": f"PLAINTEXT://{advertised}"}) as broker:
+            producer = Producer(bootstrap := f"127.0.0.1:{broker.port}", retry_backoff_ms=5)
+            producer.send("t", b"a")
+            wait_until(lambda: "are held up" in caplog.text, "the warning")
+            with pytest.raises(NotDelivered, match=f"cannot connect to {advertised}.*{bootstrap} advertises"):
+                producer.close(0)
+
+
 def test_a_leader_hint_spares_the_back_off_and_a_crash_loses_nothing():
     with Cluster(brokers=3) as cluster:
         cluster.create_topic("t", 1, 3)
@@ -157,6 +174,7 @@ def test_a_throttled_producer_holds_its_next_request_back(cluster, topic, option
     monkeypatch.setattr(produce, "ProduceResponse", lambda responses, *_, **__: ProduceResponse(responses, 600_000))
     producer = Producer(**options, delivery_timeout_ms=60_000, linger_ms=0)
     producer.send(topic, b"a").result()
+    assert producer.throttle_time_ms == 600_000
     held = producer.send(topic, b"b")
     with pytest.raises(NotDelivered):
         producer.close(0.1)

@@ -7,6 +7,7 @@ import pytest
 from ottla import (
     Admin,
     AsyncProducer,
+    Consumer,
     InvalidUse,
     OutcomeUnknown,
     Position,
@@ -88,6 +89,27 @@ def test_a_newer_producer_fences_the_older_and_aborts_its_transaction(bootstrap,
             old.send(topic, b"again")
         write(new, topic, b"new")
     assert [message.value() for message in read(1)] == [b"new"]
+
+
+def test_a_consumer_is_rewound_by_an_abort_and_committed_by_a_commit(bootstrap, topic, read):
+    def copy(then):
+        while not (records := consumer.poll(1.0)):
+            pass
+        write(producer, topic, *(record.value for record in records), consumer=consumer, then=then)
+
+    with Producer(bootstrap) as plain:
+        plain.send(source := f"{topic}-in", b"once")
+    reading = {"auto_offset_reset": "earliest", "enable_auto_commit": False, "group_protocol": "consumer"}
+    with (
+        Consumer(bootstrap, [source], group_id=topic, fetch_max_wait_ms=10, **reading) as consumer,
+        Producer(bootstrap, transactional_id=topic) as producer,
+    ):
+        with pytest.raises(ZeroDivisionError):
+            copy(lambda: producer.flush() or 1 / 0)
+        copy(lambda: None)
+        write(producer, topic, b"end")
+    assert [message.value() for message in read(2)] == [b"once", b"end"]
+    assert offset_of(bootstrap, topic) == [1]
 
 
 def test_the_flow_is_the_one_that_the_broker_announces(cluster, topic, producer, flow):

@@ -3,6 +3,7 @@
 import functools
 
 from ottla.client.producer import batches
+from ottla.client.producer.transactions import Transactions
 from ottla.protocol.errors import ErrorCode
 from ottla.replication.journal import Journal
 from ottla.replication.leadership import Leadership
@@ -28,6 +29,16 @@ dirty_reads = _break(Log, "read", _read_to_the_end, ("withdrawn",), ("usurp",))
 
 # The producer takes every error, even a broken connection, to mean that nothing was written.
 false_refusal = _break(batches, "_NOTHING_WRITTEN", {None, *ErrorCode}, ("refused but stored",), ("partition", "pause"))
+
+# The producer commits a transaction though one of its records has failed.
+partial_commit = _break(
+    Transactions,
+    "fail",
+    lambda *_: None,
+    ("torn", "lost", "offset without output"),
+    ("partition", "pause", "kill"),
+    workloads=("ProducerTransactions",),
+)
 
 early_offset_commit = _break(
     Journal, "is_committed", True, ("commit lost",), ("usurp", "elect"), workloads=("Offsets", "Records")

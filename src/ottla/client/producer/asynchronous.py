@@ -122,6 +122,11 @@ class AsyncProducer(Generic[K, V]):
             await asyncio.sleep(0)
         return sent  # type: ignore[return-value]
 
+    @property
+    def throttle_time_ms(self) -> int:
+        """How long brokers have asked it to hold back in all, to keep it within a quota."""
+        return self._sender.throttle_time_ms
+
     async def partitions_for(self, topic: str) -> list[int]:
         """The topic's partitions. Like `send`, it may create the topic, and waits for at most max_block_ms."""
         self._check_process()

@@ -85,6 +85,11 @@ class Producer(Generic[K, V]):
             return self._bridge.run(functools.partial(self._core._admission.admit, sent))
         return sent  # type: ignore[return-value]
 
+    @property
+    def throttle_time_ms(self) -> int:
+        """How long brokers have asked it to hold back in all, to keep it within a quota."""
+        return self._core.throttle_time_ms
+
     partitions_for = blocking(AsyncProducer.partitions_for)
     flush = blocking(AsyncProducer.flush)
     init_transactions = blocking(AsyncProducer.init_transactions)

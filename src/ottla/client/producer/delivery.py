@@ -204,7 +204,9 @@ def _call(callback: Callable[[Delivery], object], delivery: Delivery) -> bool:
         if result is not None and asyncio.iscoroutine(result):
             result.close()
             raise InvalidUse("a callback cannot be a coroutine function. Await the delivery instead.")
-    except Exception:
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # Even `sys.exit()`, which would end the producer's thread and not the program.
         logger.exception("the callback %r has failed for %r", callback, delivery)
         return False
     return True

@@ -57,6 +57,7 @@ class Sender:
         self.unanswered = Unanswered(self.wake)
         self._producer_id = NO_PRODUCER_ID
         self._throttled_until_ms: dict[Connection, float] = {}
+        self.throttle_time_ms = 0
         self._is_awake = False
         self._is_stopped = False
         self._timer: Timer | None = None
@@ -240,6 +241,7 @@ class Sender:
         now_ms = self._clock.monotonic_ms()
         if response.throttle_time_ms > 0:  # The broker answers at once, and leaves the waiting to us (KIP-219).
             self._throttled_until_ms[connection] = now_ms + response.throttle_time_ms
+            self.throttle_time_ms += response.throttle_time_ms
         results = {
             (topic.name or topic.topic_id, result.index): result
             for topic in response.responses
