@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import click
 
+from ottla.cli import cluster_health, cluster_moves
 from ottla.cli.cluster import MAX_BROKERS
 from ottla.cli.exits import Exit, Failure
 from ottla.cli.output import json_option, print_json
 from ottla.cli.platforms import refuse_windows
+from ottla.cli.target import Target, connects
 from ottla.cli.values import DURATION
 
 if TYPE_CHECKING:
@@ -70,9 +72,9 @@ def _naming_the_folder(data_dir: str) -> Iterator[None]:
         ) from error
 
 
-@click.group()
+@click.group(commands=cluster_moves.COMMANDS)
 def cluster() -> None:
-    """Run several brokers, on this machine or over ssh."""
+    """Run several brokers, here or over ssh, and move their replicas."""
 
 
 @cluster.command()
@@ -130,16 +132,22 @@ def up(
 @cluster.command()
 @_data_dir
 @json_option
-def status(data_dir: str, as_json: bool) -> None:
+@connects
+def status(target: Target, data_dir: str, as_json: bool) -> None:
     """Show the brokers, and the partitions that lack replicas.
 
-    It exits with 0 if the cluster is running, and with 3 if it is not.
+    It looks at the cluster in --data-dir, unless an option or the environment names one by its address. It exits with
+    3 if the cluster is not running, and with 5 if one that is named by its address has a problem.
 
     \b
     Examples:
       ottla cluster status
       ottla cluster status --data-dir /var/lib/ottla --json
+      ottla cluster status -b kafka1:9092
     """
+    if cluster_health.is_meant(target):
+        cluster_health.show(target, as_json)
+        return
     with _naming_the_folder(data_dir):
         from ottla.cli.cluster.folder import ClusterFolder
         from ottla.cli.cluster.report import print_status
