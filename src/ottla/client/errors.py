@@ -123,6 +123,8 @@ class ProducerFenced(ClientError):
 
 
 class OffsetOutOfRange(ClientError):
+    """The log no longer has the consumer's position, or it has none, and `auto_offset_reset` is `none`."""
+
     def __init__(self, partition: TopicPartition, offset: int | None) -> None:
         cause = "no position to start from" if offset is None else f"no offset {offset}"
         super().__init__(f"{partition} has {cause}. Seek, or set auto_offset_reset to earliest or latest.")
@@ -130,6 +132,8 @@ class OffsetOutOfRange(ClientError):
 
 
 class LogTruncated(ClientError):
+    """Records that the consumer has read are gone from the log. `divergence` is where the two part."""
+
     def __init__(self, partition: TopicPartition, offset: int, divergence: Position) -> None:
         super().__init__(
             f"{partition} has lost the records from offset {divergence.offset} to {offset - 1}, which were already "
@@ -140,6 +144,8 @@ class LogTruncated(ClientError):
 
 
 class CorruptRecords(ClientError):
+    """A batch fails its checksum or cannot be parsed. `next_offset` is past it."""
+
     def __init__(self, partition: TopicPartition, offset: int, next_offset: int) -> None:
         super().__init__(f"the batch at offset {offset} of {partition} is damaged. Seek to {next_offset} to skip it.")
         self.partition = partition
