@@ -11,16 +11,14 @@ from pathlib import Path
 
 import click
 
-from bench import compaction, failover, fixture
 from bench.comparisons import COMPARISONS
 from bench.contest import START, Contender, Contest
 from bench.report import KAFKA, OTTLA, table
+from bench.studies import STUDIES
 from bench.workloads import MAX_TOPIC_BYTES, WORKLOADS
 from tests.support import kafka
 
 TMPFS = Path("/dev/shm")
-# Chosen like comparisons, but held to figures of their own and not to Kafka's.
-FAILOVER, COMPACTION, FIXTURE = "failover", "compaction", "fixture"
 OTTLA_WARM_UP_S = 10  # It has no compiler to wait for.
 
 
@@ -38,9 +36,7 @@ def default_folder() -> Path:
     "--warm-up", default=90.0, help=f"Seconds of load before measuring; for Ottla, at most {OTTLA_WARM_UP_S}."
 )
 @click.option("--ottla-only", is_flag=True, help="Leave out what needs Java: Kafka, and failover on ZooKeeper.")
-@click.option(
-    "--comparison", "only", type=click.Choice([*COMPARISONS, FAILOVER, COMPACTION, FIXTURE]), help="Run only this one."
-)
+@click.option("--comparison", "only", type=click.Choice([*COMPARISONS, *STUDIES]), help="Run only this one.")
 @click.option(
     "--folder", default=default_folder, type=click.Path(exists=True, path_type=Path), help="Where the logs go."
 )
@@ -54,10 +50,10 @@ def main(
     folder: Path,
 ) -> None:
     """Measures Ottla beside Apache Kafka, on the workloads named or on all, and then what has no peer there."""
-    if not ottla_only and only not in (COMPACTION, FIXTURE) and (reason := kafka.missing_tool()):
+    if not ottla_only and only in (None, *COMPARISONS, "failover") and (reason := kafka.missing_tool()):
         raise click.ClickException(f"cannot run Apache Kafka or ZooKeeper: {reason}. Install it, or pass --ottla-only.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leave no broker running and no log in memory.
-    with_kafka = not ottla_only and only not in (FAILOVER, COMPACTION, FIXTURE)
+    with_kafka = not ottla_only and only not in STUDIES
     version = subprocess.check_output([sys.executable, "-m", "ottla", "--version"], text=True).strip()
     print(f"{version} on Python {platform.python_version()}" + (f"; Kafka {kafka.VERSION}" if with_kafka else ""))
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, logs in {folder}")
@@ -71,18 +67,9 @@ def main(
         print(f"\n{comparison.title}: the median (and range) of {rounds} rounds of {seconds:g} s\n")
         print(table(results, comparison.targets))
 
-    if only == FAILOVER or not (only or workloads):
-        # On the disk, whatever --folder says: a failover waits for the store's flushes.
-        with tempfile.TemporaryDirectory(prefix="ottla-bench-") as scratch:
-            print(f"\n{failover.report(Path(scratch), rounds, with_zookeeper=not ottla_only)}")
-
-    if only == COMPACTION or not (only or workloads):
-        with tempfile.TemporaryDirectory(prefix="ottla-bench-", dir=folder.resolve()) as scratch:
-            print(f"\n{compaction.report(Path(scratch), rounds)}")
-
-    if only == FIXTURE or not (only or workloads):
-        with tempfile.TemporaryDirectory(prefix="ottla-bench-", dir=folder.resolve()) as scratch:
-            print(f"\n{fixture.report(Path(scratch), rounds)}")
+    for name, study in STUDIES.items():
+        if only == name or not (only or workloads):
+            print(f"\n{study.run(folder, rounds, has_java=not ottla_only)}")
 
 
 if __name__ == "__main__":
