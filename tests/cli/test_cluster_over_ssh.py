@@ -34,7 +34,7 @@ class Hosts:
         for number, file in enumerate(files):
             own = f"listeners=PLAINTEXT://{HOST}:{self.port + number}\nlog.dirs={self.folder}/data{number}\n"
             file.write_text(own + common)
-        self.file.write_text("".join(f"{HOST}:{self.sshd.port}\t{file}\r\n" for file in files), "utf-8-sig")
+        self.file.write_text("".join(f"{HOST}:{self.sshd.port}\t'{file}'\r\n" for file in files), "utf-8-sig")
         return files
 
     def run(self, name, *options, code=0):
@@ -86,7 +86,7 @@ def test_up_restart_and_down(hosts, zookeeper_connect):
         assert len(wire.describe_topic("remembered").partitions) == 2
 
     # A broker that is down, and is not in the file, leaves the others out of sync: none of them may be stopped.
-    hosts.file.write_text(f"{HOST} {files[0]}")
+    hosts.file.write_text(f"{HOST} '{files[0]}'")
     first = int((hosts.folder / "data0/meta.properties").read_text().split("node.id=")[1].split()[0])
     psutil.Process(next(pid for one, pid in hosts.pids().items() if one != first)).send_signal(signal.SIGTERM)
     left = wait_until(lambda: len(pids := hosts.pids()) == 2 and pids, "a broker to stop")

@@ -43,6 +43,7 @@ def test_it_is_read_alike_however_it_was_saved(tmp_path, content):
         ("k2,k3", "one host on each line"),
         ("host file", "not the path"),
         ("k2 /a\x1b[2J", r"/a\\x1b\[2J is not the path"),
+        ("k2,/a.properties,note", "several fields"),
         ("k2:0", "no port 0"),
         ("K1", "on line 1 too"),
         ("k2 /café".encode("latin-1"), "not UTF-8"),

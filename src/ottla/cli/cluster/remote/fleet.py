@@ -12,7 +12,7 @@ from ottla.cli.cluster.remote.ssh import Ssh
 from ottla.cli.output import say, visible
 
 _LOGINS_AT_ONCE = 8  # By default, sshd begins to drop connections at ten.
-_UNCHANGED = "nothing was changed, because of"
+_UNCHANGED = "nothing was changed"
 
 
 class Fleet:

@@ -56,7 +56,8 @@ def read_hosts(file: Path) -> list[Machine]:
 def _read_line(text: str) -> Machine:
     fields = _LINE.fullmatch(text)
     assert fields is not None
-    machine, file = _unquoted(fields["machine"]), _unquoted(fields["file"].strip(_SEPARATORS))
+    rest = fields["file"].strip(_SEPARATORS)
+    machine, file = _unquoted(fields["machine"]), _unquoted(rest)
     if not (found := _MACHINE.fullmatch(machine)):
         raise ValueError(f"{shown(machine)} is not [user@]host[:port]. Write it as in ops@kafka1:22 or [fd00::1]")
     port = int(found["port"]) if found["port"] else None
@@ -67,6 +68,8 @@ def _read_line(text: str) -> Machine:
             f"{shown(file)} is not the path of a settings file. "
             "Write one host on each line, and after it nothing or a path such as /etc/ottla/server.properties"
         )
+    if file == rest and set(file) & set(_SEPARATORS) - {" "}:
+        raise ValueError(f"{shown(file)} looks like several fields. Remove the others, or put the path in quotes")
     return Machine(found["user"], (found["name"] or found["ipv6"]).lower(), port, file or None)
 
 
