@@ -37,7 +37,7 @@ MEANINGS = {
     Exit.USAGE: "the command line is wrong",
     Exit.UNREACHABLE: "the cluster is not running, or did not answer in time",
     Exit.NOT_FOUND: "the topic, partition, group or transaction does not exist",
-    Exit.UNHEALTHY: "`doctor` or `cluster status -b` found a problem",
+    Exit.UNHEALTHY: "`doctor`, `cluster status -b`, `log verify` or `log dump` found a problem",
     Exit.OUTCOME_UNKNOWN: "the answer to a change was lost: look before repeating it",
     Exit.NOT_CONFIRMED: "it was not confirmed, and nothing was changed",
     Exit.INTERRUPTED: "Ctrl-C",

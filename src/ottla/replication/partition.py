@@ -414,5 +414,5 @@ def report_damage(name: str, state: PartitionState, error: Exception) -> None:
     if len(state.replicas) > 1:
         remedy = "Once another replica leads, the folder is moved aside and the partition is fetched again."
     else:
-        remedy = "Restore the folder, or move it away to start the partition empty, and restart the broker."
+        remedy = "Stop the broker. Then restore the folder, run `ottla log repair` on it, or move it away."
     logger.error("%s is offline: %s. Nothing was deleted. %s", name, error, remedy)
