@@ -36,13 +36,14 @@ def open_transaction(bootstrap, topic, transactional_id, partition=0):
 
 @contextlib.contextmanager
 def member(bootstrap, group, topic, protocol="classic", **options):
-    """A consumer that has been given its partitions, and commits nothing."""
+    """A consumer that has been given its partitions, and commits nothing. Without a topic, it has yet to subscribe."""
     settings = {"bootstrap.servers": bootstrap, "group.id": group, "group.protocol": protocol, "client.id": "reader"}
     consumer = confluent_kafka.Consumer(settings | {"enable.auto.commit": False, "fetch.wait.max.ms": 10} | options)
     try:
-        consumer.subscribe([topic])
+        if topic:
+            consumer.subscribe([topic])
         deadline = time.monotonic() + 60
-        while not consumer.assignment():
+        while topic and not consumer.assignment():
             assert time.monotonic() < deadline
             consumer.poll(0.01)
         yield consumer
