@@ -49,7 +49,9 @@ def test_brokers_start_at_once_after_kill_9_though_their_nodes_linger(start_clus
 
 def test_another_folder_with_a_running_brokers_id_is_refused(zookeeper_connect, tmp_path):
     file = tmp_path / "server.properties"
-    file.write_text(f"zookeeper.connect={zookeeper_connect}\nzookeeper.session.timeout.ms={SESSION_TIMEOUT_MS}\n")
+    file.write_text(
+        f"broker.id=1\nzookeeper.connect={zookeeper_connect}\nzookeeper.session.timeout.ms={SESSION_TIMEOUT_MS}\n"
+    )
     with BrokerProcess(tmp_path / "first", properties_file=file) as first:
         second = BrokerProcess(tmp_path / "second", properties_file=file)
         with pytest.raises(RuntimeError, match="Error: broker 1 is already running with another data folder"):
