@@ -55,6 +55,7 @@ class Channel(asyncio.BufferedProtocol):
         self._frames = FrameBuffer(_MAX_RESPONSE_BYTES)
         self._in_flight: deque[Awaited] = deque()
         self._correlation_id = 0
+        self._corked: list[bytes] | None = None
         self._transport: asyncio.Transport | None = None
         self._timer: Timer | None = None
         self._timer_due_ms = math.inf
@@ -125,8 +126,20 @@ class Channel(asyncio.BufferedProtocol):
             self._in_flight.append(awaited)
             if awaited.deadline_ms < self._timer_due_ms:
                 self._set_timer(awaited.deadline_ms)
-        if self._transport is not None and not self._transport.is_closing():
+        if self._corked is not None:
+            self._corked.append(frame)
+        elif self._transport is not None and not self._transport.is_closing():
             self._transport.write(frame)
+
+    def cork(self) -> None:
+        """Holds requests back until `uncork`, which sends them in one write."""
+        if self._corked is None:
+            self._corked = []
+
+    def uncork(self) -> None:
+        frames, self._corked = self._corked, None
+        if frames and self._transport is not None and not self._transport.is_closing():
+            self._transport.writelines(frames)
 
     def close(self, reason: str = "it is no longer needed") -> None:
         if self.is_closed:
