@@ -37,6 +37,7 @@ class Cluster:
         self._connections: dict[tuple[Address, Lane], Connection] = {}
         self._connecting: dict[tuple[Address, Lane], asyncio.Lock] = {}
         self._failed_at_ms: dict[Address, float] = {}
+        self._silences: dict[Address, tuple[float, Unreachable]] = {}  # Until when each counts, and its error.
         self._topics: dict[str, None] = {}
         self._uses_every_topic = False
         self._creates_topics = creates_topics
@@ -63,15 +64,25 @@ class Cluster:
             self.check_open()
             if connection := self.connected(address, lane):
                 return connection
+            began_ms = self.host.clock.monotonic_ms()
             try:
                 connection = self._connections[address, lane] = await Connection.open(self.host, address, self.config)
             except Unreachable as error:
-                self._failed_at_ms[address] = self.host.clock.monotonic_ms()
-                raise Unreachable(f"{error}. {self._advice(address)}") from error
+                now_ms = self._failed_at_ms[address] = self.host.clock.monotonic_ms()
+                failure = Unreachable(f"{error}. {self._advice(address)}")
+                if now_ms - began_ms >= self.config.socket_connection_setup_timeout_ms / 2:
+                    self._silences[address] = (now_ms + self.config.request_timeout_ms, failure)
+                raise failure from error
+            self._silences.pop(address, None)
             connection.max_versions = self.max_versions
             if self._is_closed:
                 connection.channel.close()
             return connection
+
+    def recent_silence(self, address: Address) -> Unreachable | None:
+        """The error of a try to connect that lately ran out of time, for a caller that would rather not wait again."""
+        until_ms, error = self._silences.get(address, (-math.inf, None))
+        return error if self.host.clock.monotonic_ms() < until_ms else None
 
     def _advice(self, address: Address) -> str:
         if address in self._bootstrap:
@@ -147,6 +158,7 @@ class Cluster:
         """A broker that is no longer listed may still answer what is in flight, so only idle connections go."""
         current = {*self.metadata.brokers.values(), *self._bootstrap}
         self._failed_at_ms = {address: at_ms for address, at_ms in self._failed_at_ms.items() if address in current}
+        self._silences = {address: silence for address, silence in self._silences.items() if address in current}
         for key, lock in list(self._connecting.items()):
             connection = self._connections.get(key)
             if key[0] not in current and not lock.locked() and not (connection and connection.channel.in_flight):
