@@ -27,11 +27,11 @@ cdef class Accumulator:
     cdef readonly object lock
     cdef list _observers, _begun
     cdef bint _intercepts, _encodes_keys, _encodes_values, _partitions_keyless, _has_real_time, _may_skip_lock
-    cdef int64_t _max_request_bytes, _buffer_bytes, _batch_bytes, _turn_limit_bytes
+    cdef int64_t _max_request_bytes, _buffer_bytes, _batch_bytes, _turn_limit_bytes, _filled_bytes
     cdef readonly dict routes
     cdef readonly int64_t free_bytes
     cdef public int64_t starved
-    cdef public bint has_filled
+    cdef public bint owes_a_turn
     cdef public object refusal, wake
 
     @cython.locals(route=Route, block=bytes, time_ms=int64_t, delivery=Delivery)
@@ -47,6 +47,8 @@ cdef class Accumulator:
         self, Route route, object topic, object partition, bytes key, bytes value, bytes headers, int64_t timestamp,
         object on_delivery,
     )
+
+    cdef object _close_full(self, Draft draft)
 
     cdef object _in_turn(self, Route route, int64_t size)
 

@@ -25,6 +25,7 @@ _time_ns = time.time_ns
 
 _BATCH_OVERHEAD_BYTES = HEADER_BYTES
 _RECORD_OVERHEAD_BYTES = 31  # The most that a record's lengths and deltas take.
+_BYTES_PER_TURN = 72_000  # Five batches of the default size, which is what may be in flight.
 _NO_HEADERS = b"\0"
 
 Callback = Callable[[Delivery], object]
@@ -83,7 +84,8 @@ class Accumulator:
         self.routes: dict[str, Route] = {}
         self.free_bytes = config.buffer_memory
         self.starved = 0  # Records that wait for room. No other may pass them.
-        self.has_filled = False  # A batch has, since the caller last let the loop run.
+        self._filled_bytes = 0
+        self.owes_a_turn = False  # The caller has filled enough batches that it should let the loop send them.
         self.refusal: Callable[[], ClientError] | None = None
         self.wake: Callable[[], object] = lambda: None
 
@@ -171,7 +173,7 @@ class Accumulator:
                     partition = self._in_turn(route, size)
                 draft = route.drafts.get(partition)
                 if draft is not None and draft.is_open and draft.size_bytes + size > self._batch_bytes:
-                    draft.is_open, self.has_filled = False, True
+                    self._close_full(draft)
                 if draft is None or not draft.is_open:
                     draft = Draft(TopicPartition(topic, partition), self._home, timestamp, self._monotonic_ms())
                     is_news = True
@@ -183,7 +185,7 @@ class Accumulator:
                         route.drafts[partition], route.is_used = draft, True
                         self._begun.append(draft)
                 if draft.size_bytes >= self._batch_bytes:
-                    draft.is_open, self.has_filled = False, True
+                    self._close_full(draft)
                 for observer in self._observers:
                     draft.receipt.watchers.append((delivery, observer, False))
                 if on_delivery is not None:
@@ -192,6 +194,12 @@ class Accumulator:
         finally:
             if is_news:
                 self.wake()
+
+    def _close_full(self, draft: Draft) -> None:
+        draft.is_open = False
+        self._filled_bytes += draft.size_bytes
+        if self._filled_bytes >= _BYTES_PER_TURN:
+            self._filled_bytes, self.owes_a_turn = 0, True
 
     def _in_turn(self, route: Route, size: int) -> int:
         """The partition for a record that has chosen none (KIP-794)."""

@@ -20,7 +20,7 @@ from ottla.client.producer.backlog import Backlog
 from ottla.client.producer.config import ProducerConfig, ProducerOptions
 from ottla.client.producer.delivery import Delivery, Home
 from ottla.client.producer.draft import Headers
-from ottla.client.producer.sender import Sender
+from ottla.client.producer.sender import STEPS_TO_SEND, Sender
 from ottla.client.producer.stages import ProducerInterceptor, Stages
 from ottla.client.producer.transactions import Transactions
 from ottla.client.records import GroupMetadata, K, V
@@ -117,9 +117,10 @@ class AsyncProducer(Generic[K, V]):
         sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
         if type(sent) is Waiting:
             return await self._admission.admit(sent)
-        if accumulator.has_filled:  # Or a caller who awaits nothing else would fill the buffer before anything left.
-            accumulator.has_filled = False
-            await asyncio.sleep(0)
+        if accumulator.owes_a_turn:  # Or a caller who awaits nothing else would fill the buffer before anything left.
+            accumulator.owes_a_turn = False
+            for _ in range(STEPS_TO_SEND):
+                await asyncio.sleep(0)
         return sent  # type: ignore[return-value]
 
     @property

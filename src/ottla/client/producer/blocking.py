@@ -80,9 +80,13 @@ class Producer(Generic[K, V]):
         on_delivery: Callback | None = None,
     ) -> Delivery:
         """Returns once the record is in the buffer. `result()` of that waits for its partition and offset."""
-        sent = self._accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+        accumulator = self._accumulator
+        sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
         if type(sent) is Waiting:
             return self._bridge.run(functools.partial(self._core._admission.admit, sent))
+        if accumulator.owes_a_turn:
+            accumulator.owes_a_turn = False
+            self._core._sender.give_way()
         return sent  # type: ignore[return-value]
 
     @property

@@ -32,6 +32,8 @@ logger = logging.getLogger("ottla.client")
 
 _Load = list[tuple[BatchQueue, Batch]]
 _WARNING_INTERVAL_MS = 30_000
+_GIVE_WAY_S = 0.005
+STEPS_TO_SEND = 3  # Of the loop: one reads the answers, one settles their batches, and one sends the next.
 
 
 class Sender:
@@ -67,13 +69,31 @@ class Sender:
 
     def wake(self) -> None:
         """From any thread."""
+        if self._is_awake:
+            return
         if threading.get_ident() == self._thread_id:
-            if not self._is_awake:
-                self._is_awake = True
-                self._loop.call_soon(self._guarded, self._turn)
+            self._is_awake = True
+            self._loop.call_soon(self._guarded, self._turn)
         else:
             with contextlib.suppress(RuntimeError):  # The loop has closed, after it settled the record.
                 self._loop.call_soon_threadsafe(self.wake)
+
+    def give_way(self) -> None:
+        """Has a busy thread wait while the loop reads its answers and sends more.
+
+        Otherwise the loop gets the GIL only after 5 ms, and the brokers sit idle until the buffer is full.
+        """
+        if threading.get_ident() != self._thread_id:
+            (done := threading.Lock()).acquire()
+            with contextlib.suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._release_after, done, STEPS_TO_SEND - 1)
+                done.acquire(timeout=_GIVE_WAY_S)
+
+    def _release_after(self, done: threading.Lock, steps: int) -> None:
+        if steps:
+            self._loop.call_soon(self._release_after, done, steps - 1)
+        else:
+            done.release()
 
     def revive(self) -> None:
         """For when the loop's owner has cancelled every task."""
@@ -110,9 +130,14 @@ class Sender:
             queue.expire(now_ms)
         if self._throttled_until_ms:
             self._throttled_until_ms = {key: at_ms for key, at_ms in self._throttled_until_ms.items() if at_ms > now_ms}
+        corked: dict[Connection, None] = {}
         while loads := self._gather(busy, now_ms):
             for connection, load in loads.items():
+                corked[connection] = None
+                connection.channel.cork()
                 self._send(connection, load)
+        for connection in corked:
+            connection.channel.uncork()
         if self._cluster.needs_refresh and (busy or self._lacks_a_topic()):
             self._errands.refresh_metadata()
         if busy and now_ms >= self._next_warning_ms:
