@@ -122,6 +122,8 @@ class History:
         self._offset = committed.end_offset
 
     def _replay(self, key, value):
+        if getattr(key, "group_id", GROUP) != GROUP:
+            return
         if isinstance(key, ConsumerGroupMetadataKey):
             self._is_classic = value is None
         elif isinstance(key, ConsumerGroupCurrentMemberAssignmentKey):
