@@ -109,7 +109,7 @@ class AsyncConsumer(Generic[K, V]):
         for name, callback in keywords.items():
             if name not in Callbacks._fields or not (callback is None or callable(callback)):
                 raise InvalidUse(f"{name}={callback!r} is no callback. Pass a function as one of {Callbacks._fields}.")
-        topics = topics if isinstance(topics, str) else list(topics)
+        topics = [topics] if isinstance(topics, str) or not isinstance(topics, Iterable) else list(topics)
         if not topics and pattern is None:
             raise InvalidUse("there is nothing to subscribe to. Name topics or a pattern.")
         self._engine.subscribe(topics, pattern, Callbacks(*map(keywords.get, Callbacks._fields)))  # type: ignore[arg-type]

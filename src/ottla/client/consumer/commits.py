@@ -29,6 +29,7 @@ class Commits:
         self._group = group
         self._tasks = tasks
         self.member = GroupMetadata(group_id)
+        self.stored: dict[TopicPartition, Position] = {}  # By its commits that have succeeded.
         self._queue: list[_Commit] = []  # The one being sent, and the next.
 
     def submit(self, positions: Mapping[TopicPartition, Position], outcome: Outcome | None = None) -> None:
@@ -73,6 +74,7 @@ class Commits:
             except ClientError as error:
                 self._settle(error)
             else:
+                self.stored |= commit.positions
                 self._settle(None)
 
     def _member_for(self, commit: _Commit) -> GroupMetadata:

@@ -130,10 +130,6 @@ class Cursor:
         """Of the parcels behind the first."""
         return self._parcels[-1].total_bytes - self.head.total_bytes
 
-    @property
-    def is_active(self) -> bool:
-        return self.has_begun and self.error is None and not self.is_paused
-
     def begin_at(self, position: Position | None) -> None:
         self.has_begun = True
         if position is None:

@@ -53,9 +53,7 @@ class Engine:
         """Whether it knows which partitions to read."""
         return self.membership is None or (self.membership.is_settled and self.subscription.obstacle is None)
 
-    def subscribe(
-        self, topics: str | Iterable[str], pattern: str | re.Pattern[str] | None, callbacks: Callbacks
-    ) -> None:
+    def subscribe(self, topics: Iterable[str], pattern: str | re.Pattern[str] | None, callbacks: Callbacks) -> None:
         if self.membership is None and self.holdings.cursors:
             raise InvalidUse("this consumer was assigned its partitions, so it cannot subscribe. Unsubscribe first.")
         self.subscription.choose(topics, pattern)
@@ -128,7 +126,7 @@ class Engine:
             if not holdings.needs_caller and any(cursor.has_news for cursor in holdings.cursors.values()):
                 self._progress.note_records()
                 return
-            self._progress.check(self._obstacle())
+            self._check_progress()
             left_ms = deadline_ms - self.clock.monotonic_ms()
             if is_done() or (left_ms <= 0 and has_waited):
                 return
@@ -149,10 +147,10 @@ class Engine:
             if serves and self.holdings.needs_caller and not self.holdings.is_serving:
                 await self.holdings.serve()
                 continue
-            obstacle = self._obstacle()
             if (left_ms := deadline_ms - self.clock.monotonic_ms()) <= 0:
-                raise TimedOut(f"could not {goal} within {timeout_ms} ms: {obstacle or 'the group gave it none.'}")
-            self._progress.check(obstacle)
+                cause = self._obstacle() or "a broker is silent, or the group has more members than partitions."
+                raise TimedOut(f"could not {goal} within {timeout_ms} ms: {cause}")
+            self._check_progress()
             if serves:
                 self.handout.note_call()
             await self._news.wait(max(min(left_ms, LOOK_INTERVAL_MS), 1))
@@ -203,12 +201,22 @@ class Engine:
         while self.holdings.commits_by_itself:
             await self.clock.sleep(self.config.auto_commit_interval_ms)
             if not self.holdings.is_serving:  # The callback may have yet to store what was handed out.
-                self.holdings.commit_finished()
+                self.holdings.commit_finished(repeats=self.membership is None)
 
     def _check_tasks(self) -> None:
         self.fetcher.errands.check()
         if self._tasks.failure is not None:
             raise self._tasks.failure
+
+    def _check_progress(self) -> None:
+        """A failure that will not pass by itself is raised once for each attempt that meets it."""
+        obstacle = self._obstacle()
+        if obstacle and not obstacle.is_retriable:
+            self.fetcher.errands.errors.clear()
+            if self.membership:
+                self.membership.obstacle = None
+            raise obstacle
+        self._progress.check(obstacle)
 
     def _obstacle(self) -> ClientError | None:
         if self.membership and self.membership.obstacle:

@@ -247,4 +247,8 @@ class Fetcher:
 
 
 def _wants_records(cursor: Cursor) -> bool:
-    return cursor.is_active and cursor.fetch_position.offset < cursor.stop_offset
+    """A place is found even for a partition that is not to be read now."""
+    if not cursor.has_begun or cursor.error:
+        return False
+    at = cursor.fetch_position
+    return at is NOWHERE or (not cursor.is_paused and at.offset < cursor.stop_offset)

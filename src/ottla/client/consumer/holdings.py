@@ -58,6 +58,8 @@ class Holdings:
 
     def add(self, partitions: Iterable[TopicPartition]) -> None:
         new = {place: Cursor(place, self._config) for place in partitions if place not in self.cursors}
+        if self._commits:
+            self._commits.stored = {place: at for place, at in self._commits.stored.items() if place in self.cursors}
         self._replace({**self.cursors, **new})
 
     def drop(self, partitions: Iterable[TopicPartition], *, commits: bool) -> None:
@@ -66,8 +68,11 @@ class Holdings:
             self._commit({place: at for place, at in self.positions().items() if place in leaving})
         self._replace({place: cursor for place, cursor in self.cursors.items() if place not in leaving})
 
-    def commit_finished(self) -> None:
-        self._commit({place: cursor.finished_position for place, cursor in self.cursors.items()})
+    def commit_finished(self, *, repeats: bool) -> None:
+        """Only outside a group's membership do offsets expire unless they are repeated."""
+        stored = self._commits.stored if self._commits and not repeats else {}
+        finished = {place: cursor.finished_position for place, cursor in self.cursors.items()}
+        self._commit({place: at for place, at in finished.items() if at != stored.get(place)})
 
     def call_soon(self, callback: Callable[..., object], *arguments: object) -> None:
         """Has the caller's next poll, commit or close make this call."""

@@ -7,6 +7,7 @@ from ottla.client.consumer.membership import GroupMember
 from ottla.client.errors import UnsupportedBroker
 from ottla.client.records import TopicPartition
 from ottla.protocol import apis
+from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.consumer_group_heartbeat import (
     JOINING,
     LEAVING,
@@ -82,7 +83,8 @@ class IncrementalMember(GroupMember):
             raise UnsupportedBroker(f'{error} Or set group_protocol="classic".') from None
         if response is None:
             return
-        self._check(response.error_code, response.error_message)
+        was_deleted = response.error_code == ErrorCode.GROUP_ID_NOT_FOUND and self._epoch != JOINING
+        self._check(ErrorCode.UNKNOWN_MEMBER_ID if was_deleted else response.error_code, response.error_message)
         self._member_id, self._epoch = response.member_id or self._member_id, response.member_epoch
         self._enter_generation(self._epoch)
         if response.assignment is not None:

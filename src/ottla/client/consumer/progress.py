@@ -37,8 +37,6 @@ class Progress:
         self.note(obstacle)
         if obstacle is None:
             return
-        if not obstacle.is_retriable:
-            raise obstacle.with_traceback(None)
         now_ms = self._clock.monotonic_ms()
         if now_ms >= self._raise_at_ms:
             self._raise_at_ms = math.inf

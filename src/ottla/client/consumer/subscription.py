@@ -34,8 +34,8 @@ class Subscription:
         self.topics: list[str] = []  # Sorted. A new list whenever it may have changed.
         self.changed = Signal(cluster.host.clock)
 
-    def choose(self, topics: str | Iterable[str], pattern: str | re.Pattern[str] | None) -> None:
-        names = sorted({check_topic(name) for name in ([topics] if isinstance(topics, str) else topics)})
+    def choose(self, topics: Iterable[str], pattern: str | re.Pattern[str] | None) -> None:
+        names = sorted({check_topic(name) for name in topics})
         try:
             self._pattern = None if pattern is None else re.compile(pattern)
         except (re.error, TypeError) as error:
