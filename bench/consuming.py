@@ -75,7 +75,7 @@ def _confluent(job: Job) -> float:
 
 
 def _aiokafka(job: Job) -> float:
-    import aiokafka
+    import aiokafka  # type: ignore[import-untyped]
     import uvloop
 
     async def read() -> float:
@@ -92,7 +92,7 @@ def _aiokafka(job: Job) -> float:
 
 
 def _kafka_python(job: Job) -> float:
-    import kafka
+    import kafka  # type: ignore[import-untyped]
 
     consumer = kafka.KafkaConsumer(bootstrap_servers=job.bootstrap, check_crcs=True, max_poll_records=_AT_ONCE)
     began, size_bytes, place = time.perf_counter(), 0, kafka.TopicPartition(job.topic, 0)

@@ -231,6 +231,8 @@ def test_a_group_is_shared_with_another_client(request, scene, peer, assignor, l
         theirs.wait_until(lambda: theirs.partitions, "their member to lead")
     settle(ours)
     our_share, their_share = held(ours), theirs.partitions
-    settle(ours, scene.member(partition_assignment_strategy=assignor))
+    settle(ours, third := scene.member(partition_assignment_strategy=assignor))
     if "sticky" in assignor:
         assert (held(ours) < our_share, theirs.partitions < their_share) == (True, True)
+    ours.close()  # Java would wait to close until every member had joined again.
+    third.close()

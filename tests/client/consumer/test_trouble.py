@@ -11,9 +11,11 @@ import pytest
 
 import ottla
 from ottla import BrokerError, TimedOut
+from ottla.client.consumer.cursor import Cursor
 from ottla.client.consumer.fetch_session import FetchSession
 from ottla.testing import Cluster
 from tests.client.consumer.scene import QUICK, Scene, numbers, poll_until, read, values
+from tests.support.clusters import ThreadCluster
 from tests.support.waiting import wait_until
 
 
@@ -142,6 +144,28 @@ def test_reading_follows_a_moving_leader():
             records += read(consumer, 1)
             cluster.move_leader("t")
         assert [(record.value, record.leader_epoch) for record in records] == [(b"0", 0), (b"1", 1), (b"2", 2)]
+
+
+def test_a_consumer_reads_from_its_rack_while_that_replica_lives(tmp_path, monkeypatch):
+    sources = []
+
+    def take_batches(cursor, *arguments, take=Cursor.take_batches):
+        sources.append(cursor.near_replica and cursor.near_replica.broker_id)
+        take(cursor, *arguments)
+
+    monkeypatch.setattr(Cursor, "take_batches", take_batches)
+    selector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+    settings = {"replica.selector.class": selector, "default.replication.factor": 1, "min.insync.replicas": 1}
+    with ThreadCluster(tmp_path, 0, settings) as cluster:
+        for rack in "ab":
+            cluster.add_broker({"broker.rack": rack})
+        cluster.create_topic("t", [1, 2])
+        with Scene(cluster.bootstrap_servers, "t") as scene:
+            scene.write([b"near"])
+            records = read(consumer := scene.consumer(client_rack="b"), 1)
+            cluster[2].stop()
+            scene.write([b"far"])
+            assert (values(records + read(consumer, 1)), sources) == ([b"near", b"far"], [2, None])
 
 
 def test_another_thread_can_end_an_iteration(own_scene):

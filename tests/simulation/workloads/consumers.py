@@ -16,7 +16,7 @@ from tests.simulation.parts import Workload
 from tests.simulation.recovery import until
 from tests.simulation.workloads import groups
 
-GROUP = TOPIC = "shared"
+GROUP = TOPIC = "consumed"
 
 
 class HandlerFailed(Exception):

@@ -25,7 +25,7 @@ from ottla.client.consumer.handout import Offer
 from ottla.client.consumer.lookups import look_up
 from ottla.client.consumer.parcel import NOWHERE, Decoders
 from ottla.client.consumer.reading import Reading
-from ottla.client.errors import ClientError, CommitFailed, CorruptRecords, InvalidUse, UndecodableRecord
+from ottla.client.errors import ClientError, CorruptRecords, InvalidUse, UndecodableRecord
 from ottla.client.options import Servers, resolve, running_host
 from ottla.client.records import ConsumerRecord, GroupMetadata, K, Position, TopicPartition, V
 from ottla.client.serialization import Deserializer, decoder
@@ -339,22 +339,8 @@ class AsyncConsumer(Generic[K, V]):
         return self._engine.commits
 
     def _committable(self, offsets: Offsets | None) -> dict[TopicPartition, Position]:
-        if self._holdings.loss:
-            raise self._holdings.loss.with_traceback(None)
-        positions, cursors = self.positions() if offsets is None else as_positions(offsets), self._holdings.cursors
-        for place, position in positions.items():
-            if (cursor := cursors.get(place)) is None:
-                if self._engine.membership:
-                    raise CommitFailed(
-                        f"{place} is not assigned to this member. Commit it in on_revoked, at the latest."
-                    )
-            elif position.offset > (furthest := max(cursor.position.offset, cursor.furthest_offset)) >= 0:
-                raise InvalidUse(
-                    f"offset {position.offset} of {place} is past {furthest}, up to which records were handed out. "
-                    "To skip those in between, seek there first."
-                )
-        for place in positions.keys() & cursors.keys():
-            cursors[place].finish_before(positions[place].offset)
+        positions = self.positions() if offsets is None else as_positions(offsets)
+        self._holdings.admit_commit(positions, is_subscribed=self._engine.membership is not None)
         return positions
 
     async def _chosen(self, partitions: Partitions | None) -> list[TopicPartition]:

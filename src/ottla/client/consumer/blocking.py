@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, Literal, Self, Unpack, overload
@@ -60,6 +61,7 @@ class Consumer(Generic[K, V]):
             raise
         self._engine = self._core._engine
         self._engine.post = lambda call: _post(bridge, call)
+        self._closing = threading.RLock()
         self._finalizer = weakref.finalize(self, _abandon, bridge, self._engine)
 
     def __enter__(self) -> Self:
@@ -164,11 +166,12 @@ class Consumer(Generic[K, V]):
 
     def _close(self, timeout: float, error: BaseException | None) -> None:
         deadline_after(self._engine, timeout)
-        if os.getpid() == self._bridge.process_id and self._finalizer.detach():
-            try:
-                self._bridge.run(lambda: self._core._close(timeout, error))
-            finally:
-                self._bridge.close()
+        if os.getpid() != self._bridge.process_id:
+            return
+        with self._closing:  # A thread whose iteration was ended must not exit before the last commit.
+            if self._finalizer.detach():
+                with contextlib.closing(self._bridge):
+                    self._bridge.run(lambda: self._core._close(timeout, error))
 
 
 def _refuse_coroutines(keywords: Mapping[str, object]) -> None:

@@ -68,6 +68,22 @@ class Holdings:
             self._commit({place: at for place, at in self.positions().items() if place in leaving})
         self._replace({place: cursor for place, cursor in self.cursors.items() if place not in leaving})
 
+    def admit_commit(self, positions: Mapping[TopicPartition, Position], *, is_subscribed: bool) -> None:
+        """Raises unless the caller may commit these. If it may, the records before them count as finished."""
+        if self.loss:
+            raise self.loss.with_traceback(None)
+        for place, position in positions.items():
+            if (cursor := self.cursors.get(place)) is None:
+                if is_subscribed:
+                    raise CommitFailed(f"{place} is not assigned to this member. Commit in on_revoked at the latest.")
+            elif position.offset > (furthest := max(cursor.position.offset, cursor.furthest_offset)) >= 0:
+                raise InvalidUse(
+                    f"offset {position.offset} of {place} is past {furthest}, up to which records were handed out. "
+                    "To skip those in between, seek there first."
+                )
+        for place in positions.keys() & self.cursors.keys():
+            self.cursors[place].finish_before(positions[place].offset)
+
     def commit_finished(self, *, repeats: bool) -> None:
         """Only outside a group's membership do offsets expire unless they are repeated."""
         stored = self._commits.stored if self._commits and not repeats else {}

@@ -64,12 +64,13 @@ class Membership(abc.ABC):
             try:
                 await self._cluster.refresh()
             except ClientError as error:
-                await self._back_off(error)
+                await self._back_off(error, self._clock.monotonic_ms())
             else:
                 self._subscription.update()
                 return
 
-    async def _back_off(self, error: ClientError) -> None:
+    async def _back_off(self, error: ClientError, since_ms: float) -> None:
+        """`since_ms` is when the answer that failed to come was due."""
         self.obstacle = error
         self._failures += 1
         await self._clock.sleep(self._config.backoff_ms(self._failures))
@@ -177,12 +178,13 @@ class GroupMember(Membership):
 
     async def _ask(self, api: Api[Request, Response], request: Request, wait_ms: int = 0) -> Response | None:
         """One attempt. After a failure that may pass it pauses, and returns None."""
+        began_ms = self._clock.monotonic_ms()
         try:
             response = await self._coordinator.call(api, request, self._screen, Lane.MEMBERSHIP, wait_ms)
         except ClientError as error:
             if not error.is_retriable:
                 raise
-            await self._back_off(error)
+            await self._back_off(error, min(began_ms + wait_ms, self._clock.monotonic_ms()))
             return None
         self._failures, self.obstacle = 0, None
         return response
@@ -204,11 +206,11 @@ class GroupMember(Membership):
             )
         check(code, self._coordinator.subject, message)
 
-    async def _back_off(self, error: ClientError) -> None:
+    async def _back_off(self, error: ClientError, since_ms: float) -> None:
         if not self._failures:
-            self._failing_since_ms = self._clock.monotonic_ms()
+            self._failing_since_ms = since_ms
         silence_ms = self._clock.monotonic_ms() - self._failing_since_ms
         if self._holdings.cursors and silence_ms > self._config.session_timeout_ms:
             raise Expelled(f"{self._coordinator.subject} could not be reached for a whole session: {error}")
         self._cluster.doubt_metadata()
-        await super()._back_off(error)
+        await super()._back_off(error, since_ms)
