@@ -11,6 +11,7 @@ from ottla.protocol.compression import Compression
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
 from tests.support.batches import altered, bomb
+from tests.support.transactions import Transactor, committed_values
 from tests.support.wire import batch_of, produce_request
 
 
@@ -70,3 +71,17 @@ def test_the_shortcut_gives_the_append_time_and_follows_a_topic_that_is_made_aga
     assert wire.produce("t", batch_of(b"lost")).error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
     wire.create_topic("t")
     assert [wire.produce("t", batch_of(b"again")).base_offset for _ in range(2)] == [0, 1]
+
+
+@pytest.mark.parametrize("flow", [1, 2])
+def test_it_continues_a_transaction_but_neither_begins_one_nor_outlasts_it(broker, shortcuts, flow):
+    producer = Transactor(broker.connect(), "id", flow)
+    producer.wire.create_topic("t", 1)
+    assert producer.init() == 0
+    for commits in (False, True):
+        assert [producer.write("t", value) for value in (b"a", b"b", b"c")] == [0, 0, 0]
+        assert [answer is not None for answer in shortcuts[-3:]] == [False, True, True]
+        late = producer.batch("t", b"late") if commits else None
+        assert producer.end(commits) == 0
+    assert producer.send("t", late) in (ErrorCode.INVALID_TXN_STATE, ErrorCode.INVALID_PRODUCER_EPOCH)
+    assert committed_values(producer.wire, "t") == [b"a", b"b", b"c"]

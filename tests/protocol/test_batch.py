@@ -5,7 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from ottla.protocol.batch import Record, build_batch, read_records, split_batches
+from ottla.protocol.batch import (
+    HEADER_BYTES,
+    BatchHeader,
+    Record,
+    build_batch,
+    build_single,
+    read_header,
+    read_records,
+    split_batches,
+)
 from ottla.protocol.compression import Compression
 from ottla.protocol.validation import BatchRules, validate
 from tests.support.wire import batch_of
@@ -43,3 +52,20 @@ def test_splitting_leaves_out_a_batch_that_is_cut_off():
     one = bytes(batch_of(b"a"))
     for size in range(len(one)):
         assert [batch for _, batch in split_batches(one * 2 + one[:size])] == [one, one]
+
+
+@given(st.binary(min_size=HEADER_BYTES, max_size=HEADER_BYTES))
+def test_a_header_is_written_as_it_was_read(data):
+    assert read_header(data).pack() == data
+
+
+@pytest.mark.parametrize("epoch", [2**15, -(2**15) - 1])
+def test_a_field_that_does_not_fit_is_not_cut_down(epoch):
+    with pytest.raises(OverflowError):
+        BatchHeader(producer_epoch=epoch).pack()
+
+
+@given(st.binary(max_size=80), st.none() | st.binary(max_size=80), st.integers(0, 2**62))
+def test_a_brokers_own_record_makes_the_usual_batch(key, value, timestamp):
+    batch = build_single(header := BatchHeader(), key, value, timestamp)
+    assert (batch, header) == (build_batch([Record(key, value, timestamp)]), read_header(batch))

@@ -1,4 +1,4 @@
-"""A marker made from a template is the batch that the general builder makes, and reads back in any form."""
+"""A marker is the batch that the general builder makes, and reads back in any form."""
 
 from hypothesis import given
 from hypothesis import strategies as st

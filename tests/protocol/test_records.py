@@ -17,6 +17,7 @@ _spec.loader.exec_module(plain)
 
 INT64 = st.integers(-(2**63), 2**63 - 1)
 FIELD = st.none() | st.binary(max_size=5) | st.just(bytes(70))
+SIZES = st.integers(0, 70) | st.integers(8180, 8195)  # Around those at which a varint grows.
 RECORDS = st.lists(
     st.tuples(INT64, FIELD, FIELD, st.lists(st.tuples(st.binary(max_size=3), FIELD), max_size=2)), max_size=3
 ).map(lambda records: [(index, *record) for index, record in enumerate(records)])
@@ -61,3 +62,10 @@ def test_a_varint_may_be_padded_only_as_far_as_java_reads(build):
     assert build.parse_records(bytes([size | 0x80, 0x80, 0x80, 0x80, 0, *rest]), 1) == [(0, 0, None, b"v", [])]
     with pytest.raises(MalformedMessage, match="too long"):
         build.survey_records(bytes([size | 0x80, 0x80, 0x80, 0x80, 0x80, 0, *rest]), 1)
+
+
+@given(SIZES, st.none() | SIZES, st.integers(0, 61))
+def test_a_lone_record_is_built_as_one_of_many_is(key_size, value_size, room_bytes):
+    key, value = b"\xf1" * key_size, None if value_size is None else b"\xf2" * value_size
+    expected = bytes(room_bytes) + plain.build_records([(0, 0, key, value, ())])
+    assert installed.build_record(key, value, room_bytes) == plain.build_record(key, value, room_bytes) == expected

@@ -3,7 +3,9 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-cdef object _HEADER, _PLACE, _CRC, _CRC_POSITION, _CRC_START, _BLANK_HEADER
+cdef object _HEADER, _PLACE, _CRC
+cdef Py_ssize_t _CRC_POSITION, _CRC_START
+cdef bint _COMPILED
 
 
 @cython.final
@@ -14,8 +16,18 @@ cdef class BatchHeader:
 
     cpdef bytes pack(self)
 
+    @cython.locals(at=int64_t)
+    cdef _write(self, bytearray out)
+
+
+@cython.locals(index=int, target=cython.p_uchar)
+cdef int64_t _set(bytearray out, int64_t at, int64_t value, int size) except -1
+
+cdef int64_t _signed(int64_t crc) noexcept
 
 cpdef bint has_valid_crc(object batch, BatchHeader header) except -1
 cpdef place(object batch, BatchHeader header, object base_offset, object leader_epoch)
 cpdef seal(object batch, BatchHeader header)
+
+@cython.locals(out=bytearray, memory=cython.p_char)
 cpdef build_single(BatchHeader header, object key, object value, int64_t timestamp_ms)

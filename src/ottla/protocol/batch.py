@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fastcrc import crc32
 
 from ottla.protocol.compression import Compression, compress, decompress
-from ottla.protocol.records import Header, build_records, find_record, parse_records
+from ottla.protocol.records import Header, build_record, build_records, find_record, parse_records
 
 MAGIC = 2
 NO_TIMESTAMP = -1
@@ -31,7 +31,7 @@ CODEC_POSITION = 22  # The low byte of the attributes.
 _PLACE = struct.Struct(">qii")
 _CRC = struct.Struct(">I")
 _MAX_BODY_BYTES = 2**31 - 1
-_BLANK_HEADER = bytearray(HEADER_BYTES)
+_COMPILED = not __file__.endswith(".py")
 
 
 class BatchHeader:
@@ -74,21 +74,23 @@ class BatchHeader:
         return f"BatchHeader{_HEADER.unpack(self.pack())}"
 
     def pack(self) -> bytes:
-        return _HEADER.pack(
-            self.base_offset,
-            self.length,
-            self.leader_epoch,
-            self.magic,
-            self.crc,
-            self.attributes,
-            self.last_offset_delta,
-            self.base_timestamp,
-            self.max_timestamp,
-            self.producer_id,
-            self.producer_epoch,
-            self.base_sequence,
-            self.record_count,
-        )
+        self._write(out := bytearray(HEADER_BYTES))
+        return bytes(out)
+
+    def _write(self, out: bytearray) -> None:
+        at = _set(out, 0, self.base_offset, 8)
+        at = _set(out, at, self.length, 4)
+        at = _set(out, at, self.leader_epoch, 4)
+        at = _set(out, at, self.magic, 1)
+        at = _set(out, at, _signed(self.crc), 4)
+        at = _set(out, at, self.attributes, 2)
+        at = _set(out, at, self.last_offset_delta, 4)
+        at = _set(out, at, self.base_timestamp, 8)
+        at = _set(out, at, self.max_timestamp, 8)
+        at = _set(out, at, self.producer_id, 8)
+        at = _set(out, at, self.producer_epoch, 2)
+        at = _set(out, at, self.base_sequence, 4)
+        _set(out, at, self.record_count, 4)
 
     @property
     def size_bytes(self) -> int:
@@ -102,6 +104,23 @@ class BatchHeader:
     def is_plausible(self) -> bool:
         """Whether these bytes can be a stored batch's header at all."""
         return self.magic == MAGIC and self.length >= HEADER_BYTES - LENGTH_OVERHEAD and self.last_offset_delta >= 0
+
+
+def _set(out: bytearray, at: int, value: int, size: int) -> int:
+    """Writes a signed integer, and returns the position after it."""
+    if not _COMPILED:
+        out[at : at + size] = value.to_bytes(size, signed=True)
+        return at + size
+    if not -1 <= value >> (8 * size - 1) <= 0 or at + size > len(out):
+        raise OverflowError(f"{value} does not fit in {size} bytes")
+    target = out
+    for index in range(size):
+        target[at + index] = value >> 8 * (size - 1 - index) & 0xFF
+    return at + size
+
+
+def _signed(crc: int) -> int:
+    return crc - (crc >> 31 << 32)
 
 
 class Record(NamedTuple):
@@ -175,10 +194,14 @@ def build_batch(
 
 def build_single(header: BatchHeader, key: bytes, value: bytes | None, timestamp_ms: int) -> memoryview:
     """`build_batch` for one record of a broker's own, which also fills in a new header for it."""
+    out = build_record(key, value, HEADER_BYTES)
     header.base_timestamp = header.max_timestamp = timestamp_ms
-    batch = memoryview(_BLANK_HEADER + build_records(((0, 0, key, value, ()),)))
-    seal(batch, header)
-    return batch
+    header.length = len(out) - LENGTH_OVERHEAD
+    header._write(out)
+    memory = out  # Compiled, it is a C pointer, whose slice is cheap.
+    header.crc = crc32.iscsi(memory[_CRC_START : len(out)])
+    _set(out, _CRC_POSITION, _signed(header.crc), 4)
+    return memoryview(out)
 
 
 def split_batches(data: bytes | bytearray | memoryview) -> Iterator[tuple[BatchHeader, memoryview]]:

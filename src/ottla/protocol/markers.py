@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """The control batch that ends a producer's transaction in one partition (KIP-98)."""
 
 import struct

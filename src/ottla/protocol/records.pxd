@@ -49,9 +49,24 @@ cpdef list parse_records(object body, int64_t count)
 cpdef object find_record(object body, int64_t count, int64_t min_offset_delta, int64_t min_timestamp_delta)
 
 @cython.locals(raw=uint64_t)
+cdef uint64_t _zigzag(int64_t value) noexcept
+
+@cython.locals(raw=uint64_t)
 cdef int _put_varint(bytearray out, int64_t value) except -1
 
 cdef int _put_bytes(bytearray out, object value) except -1
 
 @cython.locals(body=bytearray, record=bytearray)
 cpdef bytearray build_records(object records)
+
+@cython.locals(value_size=int64_t, size=int64_t, at=int64_t, out=bytearray)
+cpdef bytearray build_record(bytes key, bytes value, int64_t room_bytes)
+
+@cython.locals(raw=uint64_t, size=int64_t)
+cdef int64_t _varint_size(int64_t value) noexcept
+
+@cython.locals(raw=uint64_t)
+cdef int64_t _set_varint(bytearray out, int64_t at, int64_t value) except -1
+
+@cython.locals(size=int64_t, index=int64_t, source=cython.p_char, target=cython.p_char)
+cdef int64_t _set_bytes(bytearray out, int64_t at, bytes data) except -1

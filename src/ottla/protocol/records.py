@@ -187,9 +187,13 @@ def find_record(
     return None
 
 
-def _put_varint(out: bytearray, value: int) -> int:
+def _zigzag(value: int) -> int:
     raw = ~value if value < 0 else value
-    raw = raw << 1 | (value < 0)
+    return raw << 1 | (value < 0)
+
+
+def _put_varint(out: bytearray, value: int) -> int:
+    raw = _zigzag(value)
     while raw > 0x7F:
         out.append(raw & 0x7F | 0x80)
         raw >>= 7
@@ -221,3 +225,49 @@ def build_records(records: Sequence[RawRecord]) -> bytearray:
         _put_varint(body, len(record))
         body += record
     return body
+
+
+def build_record(key: bytes, value: bytes | None, room_bytes: int) -> bytearray:
+    """The body of a batch of one record without headers, after some room. It is sized first, and so never moved."""
+    value_size = -1 if value is None else len(value)
+    # With four zeros: the attributes, two deltas and the count of headers.
+    size = 4 + _varint_size(len(key)) + len(key) + _varint_size(value_size) + max(value_size, 0)
+    out = bytearray(room_bytes + _varint_size(size) + size)
+    at = _set_bytes(out, _set_varint(out, room_bytes, size) + 3, key)
+    if value is None:
+        _set_varint(out, at, -1)
+    else:
+        _set_bytes(out, at, value)
+    return out
+
+
+def _varint_size(value: int) -> int:
+    raw = _zigzag(value)
+    size = 1
+    while raw > 0x7F:
+        raw >>= 7
+        size += 1
+    return size
+
+
+def _set_varint(out: bytearray, at: int, value: int) -> int:
+    """Returns the position after it, like the next."""
+    raw = _zigzag(value)
+    while raw > 0x7F:
+        out[at] = raw & 0x7F | 0x80
+        raw >>= 7
+        at += 1
+    out[at] = raw
+    return at + 1
+
+
+def _set_bytes(out: bytearray, at: int, data: bytes) -> int:
+    size = len(data)
+    at = _set_varint(out, at, size)
+    if COMPILED:
+        source, target = data, out
+        for index in range(size):
+            target[at + index] = source[index]
+    else:
+        out[at : at + size] = data
+    return at + size

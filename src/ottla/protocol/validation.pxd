@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from ottla.protocol.batch cimport BatchHeader
 
-cdef int64_t COMPRESSION_BITS, CONTROL, HEADER_BYTES, LENGTH_OVERHEAD, LOG_APPEND_TIME, TRANSACTIONAL
+cdef int64_t COMPRESSION_BITS, CONTROL, HEADER_BYTES, LENGTH_OVERHEAD, LOG_APPEND_TIME, MAGIC, TRANSACTIONAL
 
 
 # Times stay Python integers, as the sums of a producer's can be wider than 64 bits.

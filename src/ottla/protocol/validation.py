@@ -3,16 +3,20 @@
 
 import msgspec
 
-from ottla.protocol import batch as batches
 from ottla.protocol.batch import (
     COMPRESSION_BITS,
     CONTROL,
     HEADER_BYTES,
     LENGTH_OVERHEAD,
     LOG_APPEND_TIME,
+    MAGIC,
     NO_TIMESTAMP,
     TRANSACTIONAL,
     BatchHeader,
+    has_valid_crc,
+    read_header,
+    seal,
+    with_body,
 )
 from ottla.protocol.compression import Compression, InflatesTooFar, decompress
 from ottla.protocol.errors import ErrorCode, Refusal
@@ -96,10 +100,10 @@ def validate(
     # Some producers (Sarama) leave the batch's max timestamp unset.
     if max_timestamp != header.max_timestamp or attributes != header.attributes:
         header.attributes, header.max_timestamp = attributes, max_timestamp
-        batches.seal(batch, header)
+        seal(batch, header)
     if recompress:
         assert rules.compression is not None
-        batch = batches.with_body(header, body, rules.compression, rules.compression_level)
+        batch = with_body(header, body, rules.compression, rules.compression_level)
         if len(batch) > rules.max_batch_bytes:
             raise _too_large(batch, rules)
     return batch, header
@@ -108,15 +112,15 @@ def validate(
 def _checked_header(batch: memoryview, rules: BatchRules) -> BatchHeader:
     if (size := len(batch)) < HEADER_BYTES:
         raise Refusal(ErrorCode.INVALID_RECORD, "Each partition needs one whole record batch of format 2.")
-    header = batches.read_header(batch)
-    if header.magic != batches.MAGIC:
+    header = read_header(batch)
+    if header.magic != MAGIC:
         raise Refusal(ErrorCode.INVALID_RECORD, f"Record format {header.magic} is not stored; use format 2.")
     if header.length + LENGTH_OVERHEAD != size:
         code = ErrorCode.CORRUPT_MESSAGE if header.size_bytes < HEADER_BYTES else ErrorCode.INVALID_RECORD
         raise Refusal(code, "Each partition needs exactly one whole record batch.")
     if size > rules.max_batch_bytes:
         raise _too_large(batch, rules)
-    if not batches.has_valid_crc(batch, header):
+    if not has_valid_crc(batch, header):
         raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     if header.base_offset != 0:
         raise Refusal(ErrorCode.INVALID_RECORD, f"The batch's base offset is {header.base_offset}; it must be 0.")

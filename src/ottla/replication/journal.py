@@ -79,9 +79,8 @@ class Journal:
 
     def append_one(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
         """Whatever max.message.bytes says, so that a coordinator can finish what it has begun."""
-        self._check_current()
         try:
-            self.end_offset = self._partition.append_single(key, value, timestamp_ms)
+            self.end_offset = self._partition.append_single(key, value, timestamp_ms, self.leader_epoch)
         except Refusal as refusal:
             raise _for_clients(refusal) from refusal
 
@@ -159,7 +158,7 @@ def _code_for_clients(error: ErrorCode) -> ErrorCode:
             return error
         case ErrorCode.MESSAGE_TOO_LARGE | ErrorCode.RECORD_LIST_TOO_LARGE:
             return ErrorCode.MESSAGE_TOO_LARGE
-        case ErrorCode.NOT_LEADER_OR_FOLLOWER | ErrorCode.KAFKA_STORAGE_ERROR:
+        case ErrorCode.NOT_LEADER_OR_FOLLOWER | ErrorCode.FENCED_LEADER_EPOCH | ErrorCode.KAFKA_STORAGE_ERROR:
             return ErrorCode.NOT_COORDINATOR
         case _:
             return ErrorCode.COORDINATOR_NOT_AVAILABLE

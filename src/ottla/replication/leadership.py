@@ -56,6 +56,7 @@ class Leadership:
         self.proposal = proposal
         members = awaited_members(self._state.isr, proposal)
         self._awaited = [self._followers[broker_id] for broker_id in members if broker_id != self._state.leader]
+        self.is_alone = not (self._awaited or self.is_under_min_isr)  # What it holds is committed.
 
     def committable(self, own_offset: int) -> int:
         """How far the high watermark may go. Nowhere while the ISR is too small, which keeps the eligible whole."""

@@ -26,7 +26,7 @@ cdef class Partition:
     cpdef int64_t append(self, object batch, BatchHeader header, int64_t now_ms, int64_t acks=*) except -1
 
     @cython.locals(header=BatchHeader)
-    cpdef int64_t append_single(self, object key, object value, object now_ms) except -1
+    cpdef int64_t append_single(self, object key, object value, object now_ms, int64_t leader_epoch) except -1
 
     @cython.locals(header=BatchHeader)
     cpdef int64_t append_marker(self, object marker) except -1

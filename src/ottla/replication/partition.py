@@ -90,7 +90,7 @@ class Partition:
     def commits_at_once(self) -> bool:
         """Whether it leads, and an append would wait for neither a follower nor a flush."""
         log = self.log
-        is_alone = self.leadership is not None and not self.leadership.has_peers
+        is_alone = self.leadership is not None and self.leadership.is_alone
         return is_alone and not log.flushes_by_count and log.high_watermark == log.end_offset
 
     # Its role.
@@ -205,8 +205,9 @@ class Partition:
             raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"{len(batch)} bytes are more than {self} takes in one batch.")
         return self.append(batch, read_header(batch), self._context.clock.now_ms())
 
-    def append_single(self, key: bytes, value: bytes | None, now_ms: int) -> int:
-        """One record of a coordinator's, whatever max.message.bytes says."""
+    def append_single(self, key: bytes, value: bytes | None, now_ms: int, leader_epoch: int) -> int:
+        """A coordinator's record, whatever max.message.bytes says, if this broker still leads in its epoch."""
+        self.check_role(leader_epoch)
         header = BatchHeader(self.log.end_offset, 0, self.leader_epoch)
         return self.append(build_single(header, key, value, now_ms), header, now_ms)
 
@@ -267,12 +268,16 @@ class Partition:
     def _advance(self) -> None:
         """Moves the high watermark as far as the ISR allows, and tells those who waited for that."""
         log = self.log
-        settled_offset = log.settled_offset
+        offset = log.settled_offset
         if self._awaiting_flush.waiting:
-            self._awaiting_flush.reach(settled_offset)
-        if self._awaiting_deletion.waiting and self.leadership is not None:
-            self._awaiting_deletion.reach(self.leadership.low_watermark(log.start_offset))
-        if self.leadership is not None and (offset := self.leadership.committable(settled_offset)) > log.high_watermark:
+            self._awaiting_flush.reach(offset)
+        if (leadership := self.leadership) is None:
+            return
+        if self._awaiting_deletion.waiting:
+            self._awaiting_deletion.reach(leadership.low_watermark(log.start_offset))
+        if not leadership.is_alone:
+            offset = leadership.committable(offset)
+        if offset > log.high_watermark:
             log.high_watermark = offset
             if self.commit_watchers:
                 _wake(self.commit_watchers)

@@ -26,6 +26,7 @@ class Replicas:
         self._folders = folders
         self._configure = configure
         self.partitions: dict[PartitionKey, Partition] = {}
+        self._by_name: dict[tuple[str, int], Partition] = {}
         self._unopened: dict[PartitionKey, Exception] = {}  # Ours by the metadata, and why there is no log.
         self._resigned: dict[PartitionKey, None] = {}  # Without a usable log, and the cluster knows it.
         self._elected_while_truncating: list[Partition] = []
@@ -33,14 +34,14 @@ class Replicas:
 
     def get(self, topic: str | bytes, index: int) -> Partition:
         """By topic name or id. It may not be the leader."""
+        partition = self._by_name.get((topic, index)) if isinstance(topic, str) else self.partitions.get((topic, index))
+        if partition is not None:
+            return partition
         image = self.context.image
         found = image.topics.get(topic) if isinstance(topic, str) else image.topics_by_id.get(topic)
         if found is None:
             code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if isinstance(topic, str) else ErrorCode.UNKNOWN_TOPIC_ID
             raise Refusal(code, "There is no such topic.")
-        partition = self.partitions.get((found.topic_id, index))
-        if partition is not None:
-            return partition
         if not 0 <= index < len(found.partitions):
             raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"Topic '{found.name}' has no partition {index}.")
         if (found.topic_id, index) in self._unopened:
@@ -162,6 +163,7 @@ class Replicas:
         self._resigned.pop(key, None)
         self.context.reports.pop(key, None)
         if (partition := self.partitions.pop(key, None)) is not None:
+            del self._by_name[partition.topic, partition.index]
             self._stop_following(partition)
             partition.close()
         return partition
@@ -206,6 +208,7 @@ class Replicas:
             return
         self._close(key)
         partition = self.partitions[key] = Partition(self.context, topic, index, log, config)
+        self._by_name[topic.name, index] = partition
         self._take_role(partition, topic.partitions[index], config)
 
     def _failed_to_open(self, topic: TopicImage, index: int, error: Exception) -> None:

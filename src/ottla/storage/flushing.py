@@ -43,7 +43,7 @@ async def checkpoint_locked(log: Log) -> Checkpoint:
     disk = log.files.host.disk
     summaries = [segment.summary() for segment in log.segments]
     log.uncommitted_markers.drop_before(log.high_watermark)
-    history = (list(log.epochs.starts), summaries, list(log.uncommitted_markers), log.cleaning)
+    history = (list(log.epochs.starts), summaries, list(log.uncommitted_markers.entries), log.cleaning)
     state = Checkpoint(FORMAT, log.start_offset, log.high_watermark, *history)
     producers, epochs = log.producers.snapshot(), log.epochs.as_kafka_checkpoint()
     keep = {state.end_offset, *(summary.base_offset for summary in summaries)}

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from ottla.protocol.batch cimport BatchHeader
 from ottla.storage.producers cimport Producers
 from ottla.storage.segment cimport Segment
+from ottla.storage.transactions cimport UncommittedMarkers
 
 cdef int64_t CONTROL, _MAX_RELATIVE_OFFSET
 
@@ -15,9 +16,10 @@ cdef class Log:
     cdef int64_t _index_bytes, _segment_ms, _max_jitter_ms, _flush_messages
     cdef double _roll_jitter
     cdef bint _has_gaps_file
-    cdef public object files, folder, epochs, uncommitted_markers, named_segment, lock, cleaning
+    cdef public object files, folder, epochs, named_segment, lock, cleaning
     cdef public list segments
     cdef public Producers producers
+    cdef public UncommittedMarkers uncommitted_markers
     cdef public int64_t start_offset, high_watermark, end_offset, flushed_offset, flush_due_offset
     cdef public int64_t checkpointed_start_offset, checkpointed_high_watermark, truncations
     cdef public bint is_closed

@@ -85,12 +85,11 @@ class Log:
     @property
     def last_stable_offset(self) -> int:
         """Below it, every transaction has ended and its marker is committed."""
-        markers, transactions = self.uncommitted_markers, self.producers.open_transactions
-        if markers:
-            markers.drop_before(self.high_watermark)
-        if not (markers or transactions):
+        self.uncommitted_markers.drop_before(self.high_watermark)
+        markers, transactions = self.uncommitted_markers.entries, self.producers.open_transactions
+        if not (markers or transactions.first_offsets):
             return self.high_watermark
-        first_offset = markers[0][1] if markers else transactions.first_offset
+        first_offset = markers[0][1] if markers else transactions.first_offset()
         return min(max(first_offset, self.start_offset), self.high_watermark)
 
     def close(self) -> None:
@@ -146,7 +145,7 @@ class Log:
         transactions = self.producers.open_transactions
         if header.producer_id in transactions:
             self.uncommitted_markers.drop_before(self.high_watermark)
-            self.uncommitted_markers.add(header.base_offset, transactions.first_offset)
+            self.uncommitted_markers.add(header.base_offset, transactions.first_offset())
         if aborted := self.producers.note_marker(header, read_marker(batch, header), now_ms):
             self.segments[-1].note_abort(aborted)
 
@@ -165,7 +164,7 @@ class Log:
         if not self.flushed_offset and len(self.segments) == 1:
             # Rare enough to wait for: a log that lost only its first name would seem to have been cut by retention.
             sync_folder(disk, self.folder)
-        transactions = tuple(self.producers.open_transactions.items())
+        transactions = tuple(self.producers.open_transactions.first_offsets.items())
         summary = SegmentSummary(self.end_offset, self.end_offset, open_transactions=transactions)
         segment = Segment(self.files, self.folder, summary, self.config.index_interval_bytes)
         segment.create_files()

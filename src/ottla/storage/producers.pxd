@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ottla.protocol.batch cimport BatchHeader
+from ottla.storage.transactions cimport OpenTransactions
 
 cdef int64_t NO_OFFSET, TRANSACTIONAL, _SEQUENCE_MASK
 
@@ -17,7 +18,7 @@ cdef class Producer:
 
 cdef class Producers:
     cdef dict _by_id
-    cdef public object open_transactions
+    cdef readonly OpenTransactions open_transactions
     cdef public int64_t last_offset
 
     cpdef Producer get(self, object producer_id)

@@ -68,7 +68,7 @@ class Producers:
         """The stored batch that this one repeats, or None if it is the next in line. Refuses any other."""
         producer, sequence = self._by_id.get(header.producer_id), header.base_sequence
         if producer is None:
-            if len(self.open_transactions) >= MAX_PRODUCERS:
+            if len(self.open_transactions.first_offsets) >= MAX_PRODUCERS:
                 message = f"The partition has {MAX_PRODUCERS} open transactions, and no room for another producer."
                 raise Refusal(ErrorCode.THROTTLING_QUOTA_EXCEEDED, message)
             # The state may have expired, so any sequence goes. Where nothing was ever written it cannot have, and
@@ -104,7 +104,7 @@ class Producers:
                 del producer.batches[:-REMEMBERED_BATCHES]
         if header.attributes & TRANSACTIONAL:
             self.open_transactions.note(header)
-            producer.transaction_start_offset = self.open_transactions.get(header.producer_id, NO_OFFSET)
+            producer.transaction_start_offset = self.open_transactions.first_offsets.get(header.producer_id, NO_OFFSET)
 
     def note_marker(self, header: BatchHeader, marker: Marker | None, now_ms: int) -> AbortedTransaction | None:
         """Takes in a control batch, which counts only for its epoch if it has been emptied."""

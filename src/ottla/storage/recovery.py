@@ -64,7 +64,7 @@ async def _recover(files: LogFiles, folder: str, config: LogConfig) -> Log:
         segments[0].create_files()
     log = Log(files, folder, config, segments, Producers())
     log.start_offset = log.checkpointed_start_offset = max(log.start_offset, checkpoint.start_offset)
-    log.uncommitted_markers.extend(checkpoint.uncommitted_markers)
+    log.uncommitted_markers.entries.extend(checkpoint.uncommitted_markers)
     log.cleaning = checkpoint.cleaning
     if checkpoint.end_offset >= log.start_offset:  # Otherwise epochs that it never saw may have come and gone.
         log.epochs = LeaderEpochs(checkpoint.epochs)

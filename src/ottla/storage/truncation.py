@@ -45,7 +45,7 @@ async def truncate(log: Log, offset: int) -> None:
         shorter.high_watermark = min(log.high_watermark, end_offset)
         shorter.epochs = LeaderEpochs(start for start in log.epochs.starts if start[1] < end_offset)
         shorter.named_segment, shorter.cleaning = log.named_segment, log.cleaning.cut_at(end_offset)
-        shorter.uncommitted_markers.extend(marker for marker in log.uncommitted_markers if marker[0] < end_offset)
+        shorter.uncommitted_markers.entries.extend(m for m in log.uncommitted_markers.entries if m[0] < end_offset)
         if log.producers.last_offset >= end_offset:
             await restore_producers(shorter)
         else:

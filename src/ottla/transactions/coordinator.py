@@ -98,7 +98,7 @@ class TransactionCoordinator:
         self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], version: int | None
     ) -> Errors:
         """Returns the partitions that are not in the transaction. With no `transaction.version`, it only checks."""
-        if unknown := self._unknown(wanted):
+        if unknown := self.unknown(wanted):
             errors = dict.fromkeys(wanted, ErrorCode.OPERATION_NOT_ATTEMPTED)
             return errors | dict.fromkeys(unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         try:
@@ -110,18 +110,16 @@ class TransactionCoordinator:
     def add_at_once(
         self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], version: int | None
     ) -> bool:
-        """`add`, and True, if that succeeds for them all without a wait."""
-        if self._unknown(wanted):
-            return False
+        """`add` for partitions that are known to exist, and True, if that succeeds for them all without a wait."""
         transaction = self._apply_at_once(transactional_id, self._adding(producer, wanted, version))
-        return transaction is not None and not _left_out(transaction, wanted)
+        return transaction is not None and (version is not None or not _left_out(transaction, wanted))
 
     def _adding(self, producer: Identity, wanted: list[TopicPartition], version: int | None) -> Rule:
         if version is None:
             return lambda stored: rules.ready_for(stored, producer)
         return lambda stored: rules.add_partitions(stored, producer, wanted, version, self._clock.now_ms())
 
-    def _unknown(self, wanted: list[TopicPartition]) -> list[TopicPartition]:
+    def unknown(self, wanted: list[TopicPartition]) -> list[TopicPartition]:
         topics = self._context.image.topics
         return [(t, i) for t, i in wanted if t not in topics or not 0 <= i < len(topics[t].partitions)]
 

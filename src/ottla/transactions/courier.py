@@ -26,8 +26,8 @@ class Courier:
 
     def deliver_at_once(self, prepared: Transaction, coordinator_epoch: int) -> tuple[TopicPartition, ...]:
         """Returns the partitions that are left for `deliver`."""
-        producer_id, epoch = prepared.producer
-        marker = Marker(producer_id, epoch, coordinator_epoch, prepared.status in COMMITTED)
+        producer = prepared.producer
+        marker = Marker(producer.producer_id, producer.epoch, coordinator_epoch, prepared.status in COMMITTED)
         return self._marking.write_at_once(marker, prepared.version, prepared.partitions)
 
     async def deliver(self, prepared: Transaction, coordinator_epoch: int) -> None:

@@ -82,7 +82,7 @@ class Shard:
             transaction = self._apply_now(transactional_id, rule)
         except (Refusal, OutOfProducerIds):
             return None
-        return transaction if self.journal.is_committed else None
+        return transaction if self.partition.commits_at_once else None
 
     def _apply_now(self, transactional_id: str, rule: Rule) -> Transaction:
         stored = self.transactions.get(transactional_id)
@@ -135,11 +135,11 @@ class Shard:
         deadlines_ms = self._timeouts.deadlines_ms
         if transaction.status is ONGOING:
             if transactional_id not in deadlines_ms:
-                age_ms = max(now_ms - transaction.started_ms, 0)
-                self._timeouts.start(transactional_id, max(transaction.timeout_ms - age_ms, 0))
+                age_ms = now_ms - transaction.started_ms if now_ms > transaction.started_ms else 0
+                self._timeouts.start(transactional_id, transaction.timeout_ms - age_ms)
         elif transaction.status in PREPARED:
             deadlines_ms.pop(transactional_id, None)
-            self._finish(transactional_id, transaction)
+            self._finish(transactional_id, transaction, now_ms)
         else:
             self._finishing.pop(transactional_id, None)
 
@@ -152,14 +152,14 @@ class Shard:
         else:
             logger.info("aborting the transaction of %r, open for over %d ms", transactional_id, stored.timeout_ms)
 
-    def _finish(self, transactional_id: str, prepared: Transaction) -> None:
+    def _finish(self, transactional_id: str, prepared: Transaction, now_ms: int) -> None:
         """The second phase. What needs no wait is done now, and a task sees to the rest."""
         left = prepared.partitions
-        if self.journal.is_committed and self.journal.is_current:
+        if self.partition.commits_at_once and self.journal.is_current:
             left = self._courier.deliver_at_once(prepared, self.journal.leader_epoch)
             if not left:
                 try:
-                    self._complete(transactional_id, prepared)
+                    self._store(transactional_id, rules.complete(prepared, now_ms))
                     return
                 except Refusal:
                     pass
@@ -174,12 +174,9 @@ class Shard:
         await self._courier.deliver(replace(prepared, partitions=left), self.journal.leader_epoch)
 
         async def complete() -> None:
-            self._complete(transactional_id, prepared)
+            self._store(transactional_id, rules.complete(prepared, self._clock.now_ms()))
 
         await self._persist(complete)
-
-    def _complete(self, transactional_id: str, prepared: Transaction) -> None:
-        self._store(transactional_id, rules.complete(prepared, self._clock.now_ms()))
 
     async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:
         """Until it succeeds or the shard is closed."""

@@ -73,21 +73,23 @@ def by_topic(partitions: Iterable[TopicPartition]) -> list[tuple[str, list[int]]
 
 def to_value(transaction: Transaction) -> TransactionLogValue:
     """The value may share its list of topics with others."""
-    (producer_id, epoch), (previous_id, previous_epoch) = transaction.producer, transaction.previous
-    partitions = transaction.partitions
-    topics = (_remembered_topics if len(partitions) <= _MAX_REMEMBERED_PARTITIONS else _topics)(partitions)
+    producer, previous, partitions = transaction.producer, transaction.previous, transaction.partitions
+    if not partitions:
+        topics: list[PartitionsSchema] | None = None if transaction.status is EMPTY else []
+    else:
+        topics = (_remembered_topics if len(partitions) <= _MAX_REMEMBERED_PARTITIONS else _topics)(partitions)
     return TransactionLogValue(
-        producer_id,
-        previous_id,
+        producer.producer_id,
+        previous.producer_id,
         transaction.next_producer_id,
-        epoch,
+        producer.epoch,
         transaction.timeout_ms,
         transaction.status,
-        None if transaction.status is EMPTY else topics,
+        topics,
         transaction.updated_ms,
         transaction.started_ms,
         transaction.version,
-        previous_epoch,
+        previous.epoch,
     )
 
 

@@ -21,8 +21,8 @@ class Timeouts:
             if pending[0] <= deadline_ms:
                 return
             pending[1].cancel()
-        timer = self._clock.call_later(delay_ms, self._tasks.guarded(partial(self._check, transactional_id)))
-        self._timers[transactional_id] = deadline_ms, timer
+        check = self._tasks.guarded(partial(self._check, transactional_id))
+        self._timers[transactional_id] = deadline_ms, self._clock.call_later(max(delay_ms, 0), check)
 
     def close(self) -> None:
         for _, timer in self._timers.values():

@@ -28,7 +28,8 @@ def handle(
         return _serve_leader(broker, request.transactions)
     transactional_id, wanted = request.v3_and_below_transactional_id, _wanted(request.v3_and_below_topics)
     producer = Identity(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
-    if broker.transactions.add_at_once(transactional_id, producer, wanted, _OLDER_FLOW):
+    coordinator = broker.transactions
+    if not coordinator.unknown(wanted) and coordinator.add_at_once(transactional_id, producer, wanted, _OLDER_FLOW):
         return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=_results(wanted, {}))
     return _serve_producer(broker, call, transactional_id, producer, wanted)
 

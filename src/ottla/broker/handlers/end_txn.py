@@ -13,7 +13,7 @@ def handle(broker: Services, call: Call, request: EndTxnRequest) -> EndTxnRespon
     ending = (request.transactional_id, producer, request.committed, call.version >= 5)
     if (successor := broker.transactions.end_at_once(*ending)) is None:
         return _answer(call, broker, ending)
-    return EndTxnResponse(0, 0, *successor)
+    return EndTxnResponse(0, 0, successor.producer_id, successor.epoch)
 
 
 async def _answer(call: Call, broker: Services, ending: tuple[str, Identity, bool, bool]) -> EndTxnResponse:

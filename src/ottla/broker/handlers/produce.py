@@ -1,9 +1,8 @@
+# cython: boundscheck=True, wraparound=True
 """Produce: validate, append, and answer once the batches are as safe as `acks` asks."""
 
 import functools
 from collections.abc import Awaitable
-
-import msgspec
 
 from ottla.broker.services import Call, HangUp, Services
 from ottla.host.agenda import Promise
@@ -33,17 +32,20 @@ _STAND_INS = {
 }
 
 
-class _Deferred(msgspec.Struct):
+class _Deferred:
     """A batch that waits for a worker or for its transaction's coordinator, or that is behind one which does."""
 
-    partition: Partition
-    batch: memoryview
-    header: BatchHeader | None  # Once it is validated.
-    result: ProducedPartition
+    def __init__(
+        self, partition: Partition, batch: memoryview, header: BatchHeader | None, result: ProducedPartition
+    ) -> None:
+        self.partition = partition
+        self.batch = batch
+        self.header = header  # Once it is validated.
+        self.result = result
 
 
 def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResponse | Awaitable[object] | None:
-    now_ms = broker.host.clock.now_ms()
+    now_ms, version, acks = broker.host.clock.now_ms(), call.version, request.acks
     response = ProduceResponse([])
     unacknowledged: list[_Unacknowledged] = []
     deferred: list[_Deferred] = []
@@ -56,24 +58,24 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
             results.append(result := ProducedPartition(data.index))
             batch = data.records if isinstance(data.records, memoryview) else _NOTHING
             try:
-                if not -1 <= request.acks <= 1:
+                if not -1 <= acks <= 1:
                     raise Refusal(ErrorCode.INVALID_REQUIRED_ACKS, "acks must be 0, 1 or -1 (all).")
-                partition = broker.replicas.get(topic.name if call.version < 13 else topic.topic_id, data.index)
+                partition = broker.replicas.get(topic.name if version < 13 else topic.topic_id, data.index)
                 if partition.topic in INTERNAL_TOPICS:
                     raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {partition.topic}.")
                 if partition.leadership is None:
                     partition.check_role()
-                if call.version < 7 and codec_of(batch) == Compression.ZSTD:
+                if version < 7 and codec_of(batch) == Compression.ZSTD:
                     raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
                 batch, header = validate(batch, partition.config.batches, now_ms, max_work_bytes)
                 if deferred or (header.attributes & TRANSACTIONAL and not continues_transaction(partition, header)):
                     deferred.append(_Deferred(partition, batch, header, result))
                 else:
-                    _append(request, partition, batch, header, now_ms, result, unacknowledged)
+                    _append(acks, partition, batch, header, now_ms, result, unacknowledged)
             except TooMuchWork:
                 deferred.append(_Deferred(partition, batch, None, result))
             except Refusal as refusal:
-                refuse(call.version, result, refusal)
+                refuse(version, result, refusal)
                 has_refused = True
     if deferred:
         if not _admit_at_once(broker.transactions.admission, call, request, deferred):
@@ -170,7 +172,7 @@ def _append_admitted(
         try:
             if header.attributes & TRANSACTIONAL:
                 admission.check_order(one.partition, header, refusals.get(one.partition))
-            _append(request, one.partition, one.batch, header, now_ms, one.result, unacknowledged)
+            _append(request.acks, one.partition, one.batch, header, now_ms, one.result, unacknowledged)
         except Refusal as refusal:
             refuse(call.version, one.result, refusal)
             has_refused = True
@@ -178,7 +180,7 @@ def _append_admitted(
 
 
 def _append(
-    request: ProduceRequest,
+    acks: int,
     partition: Partition,
     batch: memoryview,
     header: BatchHeader,
@@ -186,11 +188,11 @@ def _append(
     result: ProducedPartition,
     unacknowledged: list[_Unacknowledged],
 ) -> None:
-    end_offset = partition.append(batch, header, now_ms, request.acks)
+    end_offset = partition.append(batch, header, now_ms, acks)
     result.base_offset, result.log_start_offset = header.base_offset, partition.log.start_offset
     if header.attributes & LOG_APPEND_TIME:
         result.log_append_time_ms = header.max_timestamp
-    if not partition.is_acknowledged(end_offset, request.acks):
+    if not partition.is_acknowledged(end_offset, acks):
         unacknowledged.append((partition, end_offset, result))
 
 
@@ -215,8 +217,16 @@ def _answer(
                 if result.error_code:  # Closing makes the producer refresh its metadata.
                     raise HangUp(f"a write with acks=0 failed: {result.error_message}")
         return None
-    if not unacknowledged:
-        return response
+    return _promise(broker, call, request, response, unacknowledged) if unacknowledged else response
+
+
+def _promise(
+    broker: Services,
+    call: Call,
+    request: ProduceRequest,
+    response: ProduceResponse,
+    unacknowledged: list[_Unacknowledged],
+) -> Promise[ProduceResponse]:
     answered: Promise[ProduceResponse] = Promise(broker.tasks.agenda)
     remaining, has_failed = len(unacknowledged), False
 

@@ -27,7 +27,7 @@ class StagedSegment:
         self.group = group
         # Never the checkpoint's, which would vouch for half a file, nor that of an attempt which was given up.
         self.token = (log.cleaning.swap_token + log.files.host.random.randrange(1, 2**63)) % 2**63
-        summary = SegmentSummary(base_offset, base_offset, open_transactions=tuple(transactions.items()))
+        summary = SegmentSummary(base_offset, base_offset, open_transactions=tuple(transactions.first_offsets.items()))
         suffix = staging_suffix(self.token)
         self.segment = Segment(log.files, log.folder, summary, log.config.index_interval_bytes, suffix=suffix)
         self._file: File | None = None
