@@ -71,8 +71,9 @@ def test_automatic_commits_leave_out_the_records_in_hand(scene):
 def test_ctrl_c_at_any_moment_loses_no_record_between_the_consumer_and_the_caller(own_scene, style):
     """A real signal, many times over. It does not raise in this test's own lines, which could drop a record too."""
     count, interruptions = 30_000, 0
-    own_scene.create(1, numbers(count))
-    consumer = own_scene.consumer(max_poll_records=7, max_partition_fetch_bytes=20_000)
+    own_scene.create()
+    own_scene.write(numbers(count), batch_size=1000)
+    consumer = own_scene.consumer(max_poll_records=7, max_partition_fetch_bytes=2000)
     consumer.position(own_scene.first)
 
     def interrupt(_, frame):

@@ -123,6 +123,23 @@ def test_prefetch_runs_ahead_of_the_caller_and_stops_at_its_bound(own_scene):
     assert len(read(consumer, 499)) == 499
 
 
+def test_a_poll_is_filled_from_all_the_small_fetches_that_wait(own_scene):
+    own_scene.create()
+    consumer = own_scene.member(max_poll_records=8, value_deserializer="json", enable_auto_commit=False)
+    consumer.position(own_scene.first)
+    cursor = consumer._engine.holdings.cursors[own_scene.first]
+    with own_scene.producer(linger_ms=0) as producer:
+        for offset in range(20):
+            producer.send("t", b"x" if offset == 11 else b"%d" % offset)
+            wait_until(lambda offset=offset: cursor.fetch_position.offset > offset, "a fetch", interval_s=0.001)
+    assert (values(consumer.poll(0)), consumer.position(own_scene.first).offset) == (list(range(8)), 8)
+    assert values(consumer.poll(0)) == [8, 9, 10]
+    with pytest.raises(ottla.UndecodableRecord, match="offset 11") as bad:
+        consumer.poll(0)
+    consumer.skip(bad.value)
+    assert (values(consumer.poll(0)), consumer.position(own_scene.first).offset) == (list(range(12, 20)), 20)
+
+
 def test_a_throttled_consumer_keeps_the_records_and_counts_the_time(own_scene, monkeypatch):
     def note(session, request, response, note=FetchSession.note):
         response.throttle_time_ms = 600_000

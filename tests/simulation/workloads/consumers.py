@@ -48,8 +48,8 @@ class Consumers(Workload):
         await self.writer.init_transactions()
 
     def _new_writer(self):
-        options = self.world.client_options("writer") | {"transactional_id": "writer", "delivery_timeout_ms": 3000}
-        return AsyncProducer(_host=self.world.client_host("writer"), linger_ms=0, **options)
+        options = self.world.client_options("feeder") | {"transactional_id": "feeder", "delivery_timeout_ms": 3000}
+        return AsyncProducer(_host=self.world.client_host("feeder"), linger_ms=0, **options)
 
     async def run(self):
         self.lives = [self.world.spawn(self._keep_running(name)) for name in self.members]
@@ -66,7 +66,7 @@ class Consumers(Workload):
             await self.writer.flush()
             await (self.writer.commit_transaction() if commits else self.writer.abort_transaction())
         except ClientError as error:
-            self.world.note(str(error), by="writer")
+            self.world.note(str(error), by="feeder")
             await asyncio.gather(self.writer.close(0), return_exceptions=True)
             self.writer = self._new_writer()
             return False

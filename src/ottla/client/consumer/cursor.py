@@ -104,8 +104,8 @@ class Cursor:
         has_more = bool(head.batches) if head.records is None else head.taken < len(head.records)
         return has_more or len(self._parcels) > 1 or head.taken in head.faults or self.error is not None
 
-    def next_parcel(self, decoders: Decoders) -> Parcel | None:
-        """For the caller's thread: the parcel whose next record may be handed out."""
+    def next_parcel(self, decoders: Decoders, wanted: int = 1) -> Parcel | None:
+        """For the caller's thread: a parcel whose next record may be handed out, and more up to `wanted`."""
         error = self.error  # Read first, as the loop sets it after adding the records that precede it.
         while True:
             head = self.head
@@ -117,13 +117,25 @@ class Cursor:
             if fault := head.faults.get(head.taken):
                 raise fault.with_traceback(None)
             if head.taken < len(records):
-                return head
+                return self._top_up(head, decoders, wanted)
             if len(self._parcels) == 1:
                 break
             self._parcels.popleft()
         if error:
             raise error.with_traceback(None)
         return None
+
+    def _top_up(self, head: Parcel, decoders: Decoders, wanted: int) -> Parcel:
+        """A trickle arrives as many small parcels. A caller that got one a poll would fall ever further behind."""
+        parcels = self._parcels
+        while len(head.records or ()) - head.taken < wanted and len(parcels) > 1 and not head.faults:
+            if (following := parcels[1]).start != head.end:  # The place was lost in between.
+                break
+            if following.records is None:
+                following.open(self.partition, decoders)
+            parcels[1] = head = head.joined_with(following)
+            del parcels[0]  # No call comes between these lines, so neither does a signal or another thread.
+        return head
 
     @property
     def waiting_bytes(self) -> int:

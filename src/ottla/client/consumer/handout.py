@@ -65,7 +65,7 @@ class Handout:
         for _ in cursors:
             self._first = (self._first + 1) % len(cursors)
             cursor = cursors[self._first]
-            if parcel := self._next_parcel(cursor):
+            if parcel := self._next_parcel(cursor, wanted):
                 end = min(parcel.taken + wanted, _first_obstacle(parcel, cursor))
                 offer.append((parcel, end))
                 if not (wanted := wanted - (end - parcel.taken)):
@@ -90,11 +90,11 @@ class Handout:
         for parcel, _ in self._offer:
             parcel.taken = parcel.finished
 
-    def _next_parcel(self, cursor: Cursor) -> Parcel | None:
+    def _next_parcel(self, cursor: Cursor, wanted: int) -> Parcel | None:
         if not cursor.has_news:
             return None
         head = cursor.head
-        parcel = cursor.next_parcel(self._decoders)
+        parcel = cursor.next_parcel(self._decoders, wanted)
         if cursor.head is not head:
             self._on_room()
         return parcel

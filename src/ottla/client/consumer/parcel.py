@@ -72,6 +72,14 @@ class Parcel:
         self.batches = []
         return records
 
+    def joined_with(self, following: "Parcel") -> "Parcel":
+        """What is left of this one, and then the next. Both are open, and this one has no faults."""
+        rest = (self.records or [])[self.taken :]
+        joined = Parcel(self.position_after(self.taken), following.total_bytes)
+        joined.records, joined.end = rest + (following.records or []), following.end
+        joined.faults = {len(rest) + index: fault for index, fault in following.faults.items()}
+        return joined
+
     def _decode(
         self, records: list[Record], of_key: Callable[[bytes], Any] | None, of_value: Callable[[bytes], Any] | None
     ) -> None:
