@@ -293,6 +293,45 @@ KNOWN = {
             "Readers of committed records wait no longer than they must.",
         ),
     ),
+    "Security": (
+        Difference(
+            "One request changes both of a user's SCRAM credentials",
+            "error 92",
+            "changes both, or neither",
+            "A password can be changed in one step.",
+            (Sign("*UserScramCredentials", "both mechanisms", "*"),),
+        ),
+        Difference(
+            "A client logs in by PLAIN as a user that the JAAS setting does not list",
+            "refuses it",
+            "checks the stored SCRAM credentials",
+            "Such users can be managed without a restart.",
+        ),
+        Difference(
+            "An unknown user begins a SCRAM login",
+            "refuses at once",
+            "refuses after the proof, as for a wrong password",
+            "Strangers cannot learn which users exist.",
+        ),
+        Difference(
+            "A key store's file is replaced",
+            "reads it when its setting is altered",
+            "reads it for the next connection; error 42 for altering the setting",
+            "Renewing a certificate needs no second step.",
+        ),
+        Difference(
+            "With ACLs on, a fetch session is continued on another connection, or after the ACLs changed",
+            "serves it",
+            "error 70, and the client starts a new session",
+            "A session holds only what its user may read.",
+        ),
+        Difference(
+            "Members with different permissions subscribe to one pattern",
+            "matches the topics that one of them may describe",
+            "matches those that all may",
+            "No member learns of a topic that is hidden from it.",
+        ),
+    ),
     "The cluster": (
         Difference(
             "A client asks what is served",

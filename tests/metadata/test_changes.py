@@ -1,9 +1,11 @@
 """The stored form of the metadata."""
 
+from random import Random
+
 import pytest
 from msgspec.structs import replace
 
-from ottla.metadata import brokers, groups, topics
+from ottla.metadata import acls, brokers, groups, topics, users
 from ottla.metadata.changes import (
     FORMAT,
     Draft,
@@ -12,8 +14,11 @@ from ottla.metadata.changes import (
     decode_changes,
     encode_changes,
 )
-from ottla.metadata.image import NO_BROKER, ClusterImage, Policy
+from ottla.metadata.image import NO_BROKER, Acl, ClusterImage, Credential, Policy
+from ottla.protocol.messages.acls import AclFilter
 from tests.metadata.rig import Rig
+
+EVERY_ACL = AclFilter(1, None, 1, None, None, 1, 1)
 
 
 @pytest.fixture
@@ -30,7 +35,13 @@ def rig():
     return rig
 
 
-def test_snapshot_rebuilds_the_whole_image(rig):
+@pytest.fixture
+def secured(rig):
+    rig.commit(acls.add_acls, [Acl(2, "t", 3, "User:a", "*", 3, 3)])
+    rig.commit(users.set_users, {"a": {1: Credential(b"salt", 4096, b"stored", b"server")}}, Random(0))
+
+
+def test_snapshot_rebuilds_the_whole_image(rig, secured):
     blank = ClusterImage()
     assert all(getattr(rig.image, name) != getattr(blank, name) for name in blank.__struct_fields__)
     draft = Draft(replace(blank, revision=rig.image.revision - 1))
@@ -39,13 +50,16 @@ def test_snapshot_rebuilds_the_whole_image(rig):
     assert draft.image == rig.image
 
 
-def test_draft_leaves_its_base_as_it_was(rig):
+def test_draft_leaves_its_base_as_it_was(rig, secured):
     before = encode_changes(changes_to_build(rig.image))
     draft = Draft(rig.image)
     brokers.fence_broker(draft, 2, rig.epoch(2))
     brokers.set_broker_overrides(draft, NO_BROKER, {})
     groups.set_group_overrides(draft, "g", {})
     topics.delete_topic(draft, rig.topic)
+    acls.remove_acls(draft, [EVERY_ACL])
+    users.set_users(draft, {"a": {}}, Random(0))
+    assert not draft.image.acls | draft.image.users
     assert encode_changes(changes_to_build(rig.image)) == before
 
 
@@ -55,12 +69,17 @@ def test_older_format_is_written_until_a_group_has_settings(rig):
     assert encode_changes(changes_to_build(rig.image))[0] == 1
 
 
+def test_acls_and_users_are_each_written_in_a_format_that_older_releases_refuse(rig, secured):
+    for image in (replace(rig.image, acls={}), replace(rig.image, users={}, decoy_key=b"")):
+        assert encode_changes(changes_to_build(image))[0] == 3
+
+
 def test_newer_format_is_refused():
     with pytest.raises(UnreadableMetadata, match="Upgrade Ottla"):
         decode_changes(bytes([FORMAT + 1]) + encode_changes([])[1:])
 
 
-def test_payload_cut_anywhere_is_refused(rig):
+def test_payload_cut_anywhere_is_refused(rig, secured):
     payload = encode_changes(changes_to_build(rig.image))
     for size in range(len(payload)):
         with pytest.raises(UnreadableMetadata, match="damaged"):

@@ -64,6 +64,7 @@ class Broker:
         await self._view.apply()  # Recovers the logs.
         self._tasks.spawn(self._view.keep_applying())
         self._tasks.spawn(upkeep.keep_reporting(self._replicas, self._view.commit))
+        await self._create_initial_user()
         await self.listeners.start()
 
         def enter(draft: Draft) -> range:
@@ -81,10 +82,20 @@ class Broker:
         if folders.are_blank:
             await log.commit(lambda draft: create_cluster(draft, self._host.random))
         folders.check(log.image.cluster_id, settings.broker_id, log.image.revision)
-        member = Member(settings.broker_id, folders.identity, self.listeners.advertised(), settings.broker_rack)
+        protocols = tuple((listener.name, listener.protocol) for listener in settings.listeners)
+        member = Member(
+            settings.broker_id, folders.identity, self.listeners.advertised(), settings.broker_rack, protocols
+        )
         await self._membership.join(member)
         await self._host.workers.run(folders.claim, log.image.cluster_id, settings.broker_id, log.image.revision)
         await self._membership.register(member, folders.clean_epoch if self._has_every_trusted_log() else None)
+
+    async def _create_initial_user(self) -> None:
+        """Any broker commits to the store itself, so this needs no other broker, and no login."""
+        name, password = self._settings.initial_user_name, self._settings.initial_user_password
+        passwords = self.services.passwords
+        if name and password and not passwords.knows(name):
+            await self._view.commit(await passwords.rule_to_create(name, password))
 
     def _has_every_trusted_log(self) -> bool:
         """A clean stop vouches for nothing if someone has removed a partition's folder since."""

@@ -1,23 +1,46 @@
 """Which metadata store a broker's settings and folders call for."""
 
 import os.path
+from typing import TYPE_CHECKING
 
 from ottla.broker.settings import Settings
 from ottla.host import Host
 from ottla.metadata.store import Store
 from ottla.metadata.stores import sqlite
+from ottla.net.tls.contexts import Contexts
+from ottla.net.tls.options import BadTlsSetup, TlsOptions
 from ottla.storage.errors import UnusableFolder
 from ottla.storage.folders import DataFolders
+
+if TYPE_CHECKING:
+    from ottla.metadata.stores.zookeeper.protection import Protection
 
 
 def choose_store(settings: Settings, host: Host, folders: DataFolders) -> Store:
     if settings.zookeeper_connect:
         from ottla.metadata.stores.zookeeper.store import ZooKeeperStore
 
-        return ZooKeeperStore(
-            settings.zookeeper_connect, settings.zookeeper_session_timeout_ms, settings.zookeeper_connection_timeout_ms
-        )
+        timeouts_ms = (settings.zookeeper_session_timeout_ms, settings.zookeeper_connection_timeout_ms)
+        return ZooKeeperStore(settings.zookeeper_connect, *timeouts_ms, zookeeper_protection(settings))
     return sqlite.SqliteStore(_sqlite_path(settings, host, folders), host.workers, settings.broker_session_timeout_ms)
+
+
+def zookeeper_protection(settings: Settings) -> "Protection":
+    from ottla.metadata.stores.zookeeper.protection import Protection
+
+    options = TlsOptions(
+        ssl_keystore_location=settings.zookeeper_ssl_keystore_location,
+        ssl_keystore_password=settings.zookeeper_ssl_keystore_password,
+        ssl_truststore_location=settings.zookeeper_ssl_truststore_location,
+        ssl_truststore_password=settings.zookeeper_ssl_truststore_password,
+        ssl_endpoint_identification_algorithm=settings.zookeeper_ssl_endpoint_identification_algorithm,
+    )
+    try:
+        tls = Contexts(options, is_server=False) if settings.zookeeper_ssl_client_enable else None
+    except BadTlsSetup as error:
+        raise BadTlsSetup(f"in the settings that begin with `zookeeper.`: {error}") from None
+    name, password = settings.zookeeper_digest_username, settings.zookeeper_digest_password
+    return Protection((name, password) if name and password else None, settings.zookeeper_set_acl, tls)
 
 
 def _sqlite_path(settings: Settings, host: Host, folders: DataFolders) -> str:

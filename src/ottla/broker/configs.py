@@ -1,5 +1,6 @@
 """Turns the broker's and a topic's settings into the small records that the lower layers obey."""
 
+from ottla.broker.security.gate import peer_security
 from ottla.broker.settings import Settings, settings_in_force, topic_settings
 from ottla.metadata.image import ClusterImage, Policy, TopicImage
 from ottla.protocol.compression import Compression
@@ -16,6 +17,7 @@ def default_policy(settings: Settings) -> Policy:
 def replication_config(settings: Settings) -> ReplicationConfig:
     return ReplicationConfig(
         listener=settings.inter_broker_listener_name,
+        security=peer_security(settings),
         max_lag_ms=settings.replica_lag_time_max_ms,
         fetch_wait_ms=settings.replica_fetch_wait_max_ms,
         fetch_partition_bytes=settings.replica_fetch_max_bytes,

@@ -7,6 +7,7 @@ produce behind produces that have appended and only await acknowledgement: it ap
 import asyncio
 import contextlib
 import logging
+import ssl
 from collections import deque
 from collections.abc import Coroutine
 from typing import Any, cast
@@ -14,13 +15,17 @@ from typing import Any, cast
 import msgspec
 
 from ottla.broker.dispatch import Exchange, exchange_for
+from ottla.broker.handlers.sasl_authenticate import handle_bare
 from ottla.broker.repeated_produce import RepeatedProduce
-from ottla.broker.services import Call, HangUp, Services
+from ottla.broker.security.gate import Gate
+from ottla.broker.security.login import Login
+from ottla.broker.security.rules import Rules
+from ottla.broker.services import Call, HangUp, LastWord, Services
 from ottla.host.agenda import Agenda, Promise
 from ottla.net.frames import FrameBuffer
 from ottla.net.outbox import Outbox
 from ottla.protocol.api import REQUEST_HEADER
-from ottla.protocol.apis import PRODUCE
+from ottla.protocol.apis import PRODUCE, SASL_AUTHENTICATE
 from ottla.protocol.messages.fetch import FetchResponse
 from ottla.protocol.primitives import MalformedMessage
 from ottla.protocol.schema import Message
@@ -46,15 +51,17 @@ class _Parked(msgspec.Struct):
 class Connection(asyncio.BufferedProtocol):
     _transport: asyncio.Transport
     _outbox: Outbox
+    login: Login
 
-    def __init__(self, services: Services, listener: str, open_connections: dict["Connection", None]) -> None:
+    def __init__(self, services: Services, gate: Gate, open_connections: dict["Connection", None]) -> None:
         self._services = services
         self._agenda = services.tasks.agenda
-        self._listener = listener
+        self._gate, self._listener = gate, gate.listener
         self._open_connections = open_connections
         self._client_host = self._dialled_host = ""
         self._frames = FrameBuffer(services.settings.socket_request_max_bytes)
         self._repeated = RepeatedProduce(services)
+        self._repeated_under: Rules | None = None  # The ACLs that allowed what the shortcut has learnt.
         self._parked: deque[_Parked] = deque()
         self._may_pipeline = False  # Everything parked is a produce that has appended.
         self._is_reading = True
@@ -70,6 +77,7 @@ class Connection(asyncio.BufferedProtocol):
         self._client_host, self._dialled_host = (
             (transport.get_extra_info(end) or ("",))[0].removeprefix("::ffff:") for end in ("peername", "sockname")
         )
+        self.login = Login(self._services, self._gate, self._client_host, transport.get_extra_info("ssl_object"))
         if len(self._open_connections) >= self._services.settings.max_connections:
             logger.warning("refusing a connection from %s: max.connections is reached", self._client_host)
             self.abort()
@@ -77,6 +85,9 @@ class Connection(asyncio.BufferedProtocol):
             self._open_connections[self] = None
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if isinstance(exc, ssl.SSLError):
+            cause = getattr(exc, "verify_message", None) or (exc.reason or "").lower().replace("_", " ")
+            self.login.note_failure(f"TLS failed: {'it does not speak TLS' if 'version number' in cause else cause}")
         self._open_connections.pop(self, None)
         self._drop_parked()
 
@@ -128,7 +139,8 @@ class Connection(asyncio.BufferedProtocol):
             if self._frames or self._client_is_done or not self._is_reading:
                 self._pace_reading()
         except (MalformedMessage, HangUp, OSError) as error:
-            logger.info("closing the connection from %s: %s", self._client_host, error)
+            if error.args:
+                logger.info("closing the connection from %s: %s", self._client_host, error)
             self._close()
         except (DiskFailure, AssertionError) as error:
             self._services.tasks.fail(error)
@@ -153,6 +165,9 @@ class Connection(asyncio.BufferedProtocol):
                 raise HangUp("the broker is stopping")
             result = response.result()
             if isinstance(result, Exception):
+                if isinstance(result, LastWord):
+                    last = exchange.response.frame(result.response, b"", correlation_id, exchange.response_tags)
+                    self._outbox.add(last)
                 raise result
             if type(result) is bytes:
                 self._outbox.add([result])
@@ -187,7 +202,8 @@ class Connection(asyncio.BufferedProtocol):
         if self._is_closed:
             return
         is_served = frames.peek() is None
-        if is_served and len(frames) >= 4 + REQUEST_HEADER.size:  # Garbage need not arrive whole to be recognised.
+        # Garbage need not arrive whole to be recognised.
+        if is_served and len(frames) >= 4 + REQUEST_HEADER.size and not (parked or self.login.awaits_bare_token):
             exchange_for(*REQUEST_HEADER.unpack_from(frames.beginning())[:2])
         if self._client_is_done:
             if is_served and self._outbox.is_empty and not (parked and isinstance(parked[-1].response, asyncio.Task)):
@@ -200,7 +216,24 @@ class Connection(asyncio.BufferedProtocol):
             self._is_reading = not self._is_reading
             (self._transport.resume_reading if self._is_reading else self._transport.pause_reading)()
 
+    def _admit(self, frame: memoryview) -> bool:
+        """False if the frame is not a request, and has been dealt with."""
+        login = self.login
+        if login.awaits_bare_token:
+            trade = self._services.tasks.spawn(_contained(handle_bare(login, bytes(frame))))
+            trade.add_done_callback(self._proceed)
+            self._may_pipeline = False
+            self._parked.append(_Parked(exchange_for(SASL_AUTHENTICATE.key, 0), 0, trade))
+            return False
+        login.admit(int.from_bytes(frame[:2]))
+        if login.access is not None and (rules := login.access.authorizer.rules) is not self._repeated_under:
+            self._repeated, self._repeated_under = RepeatedProduce(self._services), rules
+        return True
+
     def _serve(self, frame: memoryview) -> None:
+        login = self.login
+        if login.is_watched and not self._admit(frame):
+            return
         if len(frame) < _HEADER_BYTES:
             raise MalformedMessage("a request is shorter than its header")
         key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
@@ -216,8 +249,9 @@ class Connection(asyncio.BufferedProtocol):
             except MalformedMessage as error:
                 raise MalformedMessage(f"a request cannot be read: {error}") from error
             client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")
-            call = Call(version, client_id, self._listener, self._client_host, self._dialled_host)
-            answer = exchange.handle(self._services, call, request)
+            call = Call(version, client_id, self._listener, self._client_host, self._dialled_host, login)
+            handle = exchange.handle if login.access is None else exchange.guard_and_handle
+            answer = handle(self._services, call, request)
             if key == PRODUCE.key:
                 self._repeated.learn(call, request)
         if isinstance(answer, (Message, bytes)):
@@ -242,7 +276,7 @@ def _ready(agenda: Agenda, response: object) -> Promise[object]:
     return promise
 
 
-async def _contained(handling: Coroutine[Any, Any, Message | None]) -> Message | Exception | None:
+async def _contained(handling: Coroutine[Any, Any, Message | bytes | None]) -> Message | bytes | Exception | None:
     """A task's failure stops the broker. Most of a handler's should only close its connection."""
     try:
         return await handling

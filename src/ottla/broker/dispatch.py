@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ottla.broker.guards.permission import guarded
 from ottla.broker.handlers import api_versions
 from ottla.broker.routes import ROUTES
 from ottla.broker.services import Call, Services
@@ -21,6 +22,7 @@ class Exchange(msgspec.Struct, frozen=True):
 
     request: Layout
     handle: Callable[[Services, Call, Any], Any]
+    guard_and_handle: Callable[[Services, Call, Any], Any]  # For a principal that ACLs restrict.
     response: Layout
     has_request_tags: bool = False
     response_tags: bytes = b""
@@ -36,10 +38,12 @@ def exchange_for(key: int, version: int) -> Exchange:
         if api is not apis.API_VERSIONS:
             raise MalformedMessage(f"{api.name} version {version} is not served")
         # The body cannot be read, and the answer is in the one layout that every client knows (KIP-511).
-        return Exchange(layout_of(Message, 0, False), api_versions.refuse_version, api.response_layout(0))
+        refuse = api_versions.refuse_version
+        return Exchange(layout_of(Message, 0, False), refuse, refuse, api.response_layout(0))
     return Exchange(
         api.request_layout(version),
         route.handle,
+        guarded(route.permission, route.handle),
         api.response_layout(version),
         has_request_tags=api.is_flexible(version),
         response_tags=b"\0" if api.has_response_tags(version) else b"",

@@ -1,15 +1,19 @@
 """The broker's ports, and the connections that came through them."""
 
+import asyncio
 import contextlib
 import errno
-import functools
+import logging
 
 from ottla.broker.connection import Connection
+from ottla.broker.security.gate import Gate
 from ottla.broker.services import Services
 from ottla.broker.settings import Listener
 from ottla.errors import OttlaError
 from ottla.host.network import Server
 from ottla.metadata.image import Endpoint
+
+logger = logging.getLogger(__name__)
 
 _SWEEP_INTERVAL_MS = 10_000
 
@@ -25,6 +29,8 @@ def format_address(host: str, port: int) -> str:
 class Listeners:
     def __init__(self, services: Services) -> None:
         self._services = services
+        settings, clock = services.settings, services.host.clock
+        self._gates = {listener.name: Gate(settings, listener, clock) for listener in settings.listeners}
         self._servers: list[Server] = []
         self._connections: dict[Connection, None] = {}
         self.bound: list[Listener] = []  # With the ports that they got.
@@ -36,14 +42,23 @@ class Listeners:
                 port = await self._listen(listener.name, listener.host, listener.port)
             except OSError as error:
                 raise CannotListen(_explain(listener, error)) from error
-            self.bound.append(Listener(listener.name, listener.host, port))
+            self.bound.append(Listener(listener.name, listener.host, port, listener.protocol))
+            if self._gates[listener.name].admits_strangers and not listener.is_loopback:
+                logger.warning(
+                    "the listener %s asks for no login, and other machines can reach it on %s. Trust them all, or make "
+                    "it SASL_SSL (docs/sasl.md).",
+                    *(listener.name, format_address(listener.host, port)),
+                )
             if listener.host == "127.0.0.1":  # `localhost` means ::1 to some clients, and not all try both.
                 with contextlib.suppress(OSError):
                     await self._listen(listener.name, "::1", port)
 
     async def _listen(self, name: str, host: str, port: int) -> int:
-        services = self._services
-        connect = functools.partial(Connection, services, name, self._connections)
+        services, gate = self._services, self._gates[name]
+
+        def connect() -> asyncio.BufferedProtocol:
+            return gate.in_front_of(Connection(services, gate, self._connections))
+
         server = await services.host.network.listen(host, port, connect, services.settings.socket_listen_backlog_size)
         self._servers.append(server)
         return server.port

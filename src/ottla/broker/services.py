@@ -1,12 +1,14 @@
 """What a handler is given: the broker's parts, and the facts of one call."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
 from ottla.broker.internal_topics import internal_plans
+from ottla.broker.security.authorizer import Access, Authorizer
+from ottla.broker.security.passwords import Passwords
 from ottla.broker.settings import Settings
 from ottla.groups.coordinator import GroupCoordinator
 from ottla.metadata.brokers import Superseded, take_producer_ids
@@ -18,6 +20,7 @@ from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.topics import TopicPlan, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker
+from ottla.protocol.schema import Message
 from ottla.replication.leaders import endpoint_for
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
@@ -25,6 +28,9 @@ from ottla.replication.sessions import Sessions
 from ottla.transactions.config import TransactionConfig
 from ottla.transactions.coordinator import TransactionCoordinator
 from ottla.transactions.producer_ids import ProducerIds
+
+if TYPE_CHECKING:
+    from ottla.broker.security.login import Login
 
 T = TypeVar("T")
 
@@ -35,10 +41,26 @@ class Call(msgspec.Struct, gc=False):
     listener: str
     client_host: str
     dialled_host: str  # This machine's address, as the client reached it.
+    login: "Login | None" = None  # Has the principal. None only where there is no connection.
+
+    @property
+    def access(self) -> Access:
+        """For guards, which run only where ACLs restrict the principal."""
+        assert self.login is not None
+        assert self.login.access is not None
+        return self.login.access
 
 
 class HangUp(Exception):
-    """Raised by a handler whose only way to report a failure is to close the connection."""
+    """Raised by a handler whose only way to report a failure is to close the connection. Any message is logged."""
+
+
+class LastWord(HangUp):
+    """Raised by an async handler to close the connection after this response."""
+
+    def __init__(self, response: Message) -> None:
+        super().__init__()
+        self.response = response
 
 
 class Services:
@@ -49,6 +71,8 @@ class Services:
         self.view = view
         self.replicas = replicas
         self.groups = groups
+        self.passwords = Passwords(self.host, view.log)
+        self.authorizer = Authorizer(settings, view.log, self.host.clock) if settings.authorizer_class_name else None
         self.fetch_sessions = Sessions(replicas.context)
         self.reads_from_followers = replicas.context.config.reads_from_followers
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
@@ -66,6 +90,10 @@ class Services:
         """For clients, which send admin requests there. Any broker serves those, so one is always named."""
         image = self.image
         return image.controller_id if image.is_active(image.controller_id) else self.settings.broker_id
+
+    def check_acls_are_on(self) -> None:
+        if self.authorizer is None:
+            raise Refusal(ErrorCode.SECURITY_DISABLED, "This broker has no authorizer.class.name, so it has no ACLs.")
 
     async def commit(self, decide: Callable[[Draft], T], *, dry_run: bool = False) -> T:
         """Changes the metadata for a client, and returns once every broker that answers acts on the change."""

@@ -4,17 +4,28 @@ import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-import ottla
 from ottla.client.config import ClientConfig
-from ottla.client.errors import Disconnected, InvalidUse, Unreachable, UnsupportedBroker, check
+from ottla.client.errors import (
+    AuthenticationFailed,
+    Disconnected,
+    InvalidUse,
+    ProtocolMismatch,
+    Unreachable,
+    UnsupportedBroker,
+    UntrustedCertificate,
+    check,
+)
 from ottla.host import Host
-from ottla.net.channel import Channel, ChannelClosed
+from ottla.net.channel import Channel, ChannelClosed, Rejected, Untrusted, WrongProtocol
+from ottla.net.dialing import Dialer
 from ottla.protocol import apis
 from ottla.protocol.api import Api, Request, Response
-from ottla.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse
+from ottla.protocol.messages.api_versions import ApiVersionsResponse
 
-# The client is written for Kafka 3.0 and later, whose brokers all answer this version.
-_API_VERSIONS_VERSION = 3
+_REJECTIONS: dict[type[Rejected], type[AuthenticationFailed]] = {
+    Untrusted: UntrustedCertificate,
+    WrongProtocol: ProtocolMismatch,
+}
 # Where the requests that this client builds fit only some of the versions that the codec knows.
 _SPOKEN = {
     apis.METADATA.key: range(7, apis.METADATA.max_version + 1),
@@ -44,7 +55,8 @@ def parse_addresses(text: str) -> list[Address]:
 
 
 class Connection:
-    def __init__(self, channel: Channel, config: ClientConfig, served: ApiVersionsResponse) -> None:
+    def __init__(self, dialer: Dialer, channel: Channel, config: ClientConfig, served: ApiVersionsResponse) -> None:
+        self._dialer = dialer
         self.channel = channel
         self._timeout_ms = config.request_timeout_ms
         self._served = {entry.api_key: entry for entry in served.api_keys}
@@ -54,18 +66,17 @@ class Connection:
     @classmethod
     async def open(cls, host: Host, address: Address, config: ClientConfig) -> Self:
         timeout_ms = config.socket_connection_setup_timeout_ms
+        dialer = Dialer(host, address.host, address.port, config.client_id, timeout_ms, config.security)
         try:
-            channel = await Channel.open(host, address.host, address.port, config.client_id, timeout_ms)
-            try:
-                request = ApiVersionsRequest("ottla", ottla.__version__)
-                response = await channel.call(apis.API_VERSIONS, request, _API_VERSIONS_VERSION, timeout_ms)
-                check(response.error_code, f"asking {address} for its versions")
-            except BaseException:
-                channel.close()
-                raise
+            channel, served = await dialer.open()
+        except Rejected as error:
+            raise _REJECTIONS.get(type(error), AuthenticationFailed)(str(error)) from None
         except ChannelClosed as error:
             raise Unreachable(str(error)) from error
-        return cls(channel, config, response)
+        if served.error_code:
+            channel.close()
+        check(served.error_code, f"asking {address} for its versions")
+        return cls(dialer, channel, config, served)
 
     def version(self, api: Api[Request, Response]) -> int:
         spoken, served = _SPOKEN.get(api.key, api.versions), self._served.get(api.key)
@@ -89,4 +100,6 @@ class Connection:
         try:
             return await self.start(api, request, wait_ms)
         except ChannelClosed as error:
+            if rejected := await self._dialer.explain_silence(self.channel):
+                raise ProtocolMismatch(str(rejected)) from None
             raise Disconnected(f"{error}. Check that the broker is running.") from error

@@ -33,3 +33,4 @@ class GroupConfig(msgspec.Struct, frozen=True):
     consumer_max_size: int
     consumer_assignors: tuple[str, ...]
     migration_policy: str
+    hides_topics: bool = False  # Whether ACLs may keep a topic from a member's pattern.

@@ -4,9 +4,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ottla.errors import OttlaError
-from ottla.metadata.image import BrokerImage, ClusterImage, PartitionState, Policy, TopicImage
+from ottla.metadata.image import Acl, BrokerImage, ClusterImage, Credential, PartitionState, Policy, TopicImage
 
-FORMAT = 2  # Format 1 lacks GroupOverridesChanged, and is still written wherever that is not needed.
+FORMAT = 3  # A commit is written in the oldest format that has all of its changes: see _FIRST_FORMATS.
 
 
 class _Change(msgspec.Struct, frozen=True, tag=True):
@@ -62,6 +62,19 @@ class ProducerIdsTaken(_Change, frozen=True):
     next_producer_id: int
 
 
+class AclsChanged(_Change, frozen=True):
+    added: tuple[Acl, ...] = ()
+    removed: tuple[Acl, ...] = ()
+
+
+class UsersChanged(_Change, frozen=True):
+    users: dict[str, dict[int, Credential]]  # All the credentials of each. One with none is deleted.
+
+
+class DecoyKeyChosen(_Change, frozen=True):
+    key: bytes
+
+
 Change = (
     ClusterCreated
     | BrokerChanged
@@ -74,7 +87,11 @@ Change = (
     | TopicDeleted
     | PartitionsChanged
     | ProducerIdsTaken
+    | AclsChanged
+    | UsersChanged
+    | DecoyKeyChosen
 )
+_FIRST_FORMATS: dict[type[Change], int] = {GroupOverridesChanged: 2, AclsChanged: 3, UsersChanged: 3, DecoyKeyChosen: 3}
 
 
 class Draft:
@@ -125,6 +142,15 @@ class Draft:
                 self._put(replace(topic, partitions=tuple(partitions)))
             case ProducerIdsTaken(next_producer_id):
                 self.image = replace(image, next_producer_id=next_producer_id)
+            case AclsChanged(added, removed):
+                acls = image.acls | dict.fromkeys(added)
+                for acl in removed:
+                    del acls[acl]
+                self.image = replace(image, acls=acls)
+            case UsersChanged(users):
+                self.image = replace(image, users={name: own for name, own in (image.users | users).items() if own})
+            case DecoyKeyChosen(key):
+                self.image = replace(image, decoy_key=key)
 
     def _put(self, topic: TopicImage) -> None:
         self.image.topics[topic.name] = self.image.topics_by_id[topic.topic_id] = topic
@@ -132,7 +158,7 @@ class Draft:
 
 def changes_to_build(image: ClusterImage) -> list[Change]:
     """A snapshot: the changes that lead from nothing to this image."""
-    return [
+    changes: list[Change] = [
         ClusterCreated(image.cluster_id),
         ControllerElected(image.controller_id, image.controller_epoch),
         ProducerIdsTaken(image.next_producer_id),
@@ -142,6 +168,11 @@ def changes_to_build(image: ClusterImage) -> list[Change]:
         *map(BrokerChanged, image.brokers.values()),
         *map(TopicCreated, image.topics.values()),
     ]
+    if image.acls:
+        changes.append(AclsChanged(tuple(image.acls)))
+    if image.decoy_key:
+        changes += (DecoyKeyChosen(image.decoy_key), UsersChanged(image.users))
+    return changes
 
 
 class UnreadableMetadata(OttlaError):
@@ -153,7 +184,7 @@ COMMIT_ID_BYTES = 8
 
 def encode_changes(changes: list[Change], commit_id: bytes = bytes(COMMIT_ID_BYTES)) -> bytes:
     """By its id a broker knows its own commit, when the store's reply was lost."""
-    needed_format = FORMAT if any(isinstance(change, GroupOverridesChanged) for change in changes) else 1
+    needed_format = max((_FIRST_FORMATS.get(type(change), 1) for change in changes), default=1)
     return bytes([needed_format]) + commit_id + msgspec.msgpack.encode(changes)
 
 

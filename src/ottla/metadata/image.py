@@ -87,6 +87,30 @@ class Policy(msgspec.Struct, frozen=True):
         )
 
 
+class Acl(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """In the order of the fields on the wire. `protocol/operations.py` names the numbers."""
+
+    resource_type: int
+    resource_name: str
+    pattern_type: int
+    principal: str
+    host: str
+    operation: int
+    permission_type: int
+
+
+class Credential(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What SCRAM keeps of a password."""
+
+    salt: bytes
+    iterations: int
+    stored_key: bytes
+    server_key: bytes
+
+    def __repr__(self) -> str:
+        return f"Credential(iterations={self.iterations})"
+
+
 class ClusterImage(msgspec.Struct, frozen=True):
     revision: int = 0
     cluster_id: str = ""
@@ -99,6 +123,9 @@ class ClusterImage(msgspec.Struct, frozen=True):
     group_overrides: dict[str, dict[str, str]] = {}  # By group id, for the groups that have any.
     topics: dict[str, TopicImage] = {}
     topics_by_id: dict[bytes, TopicImage] = {}
+    acls: dict[Acl, None] = {}  # The same object from one revision to the next, unless they have changed.
+    users: dict[str, dict[int, Credential]] = {}  # By name, and then by the mechanism's number.
+    decoy_key: bytes = b""  # A secret from which every broker makes up the same salt for a user that does not exist.
 
     def is_active(self, broker_id: int) -> bool:
         return broker_id in self.brokers and not self.brokers[broker_id].is_fenced

@@ -36,6 +36,7 @@ class Member(NamedTuple):
     folder_id: str  # A broker that restarts with the same data folder takes over its own lingering session.
     endpoints: dict[str, Endpoint]
     rack: str | None
+    protocols: tuple[tuple[str, str], ...] = ()  # Each listener's security protocol, for people to see.
 
 
 class Liveness(enum.Enum):

@@ -3,6 +3,7 @@
 import asyncio
 
 from ottla.net.channel import Channel, ChannelClosed
+from ottla.net.dialing import PLAINTEXT, Dialer
 from ottla.protocol.api import Api, Request, Response
 from ottla.replication.context import Context
 
@@ -15,9 +16,11 @@ async def connect_to_peer(context: Context, broker_id: int) -> Channel:
     if (endpoint := context.image.brokers[broker_id].endpoints.get(listener)) is None:
         raise ChannelClosed(f"broker {broker_id} has no listener {listener} (inter.broker.listener.name)")
     name = endpoint.host or "127.0.0.1"  # Only brokers that share a machine may advertise nothing.
-    return await Channel.open(
-        context.host, name, endpoint.port, f"ottla-broker-{context.broker_id}", _CONNECT_TIMEOUT_MS
-    )
+    way = (context.host, name, endpoint.port, f"ottla-broker-{context.broker_id}", _CONNECT_TIMEOUT_MS)
+    if (security := context.config.security) == PLAINTEXT:  # Brokers need not ask for each other's versions.
+        return await Channel.open(*way)
+    channel, _ = await Dialer(*way, security).open()
+    return channel
 
 
 class Peers:

@@ -29,6 +29,12 @@ def test_named_listeners_may_each_take_a_free_port() -> None:
     assert (settings.inter_broker_listener_name, warnings) == ("IN", [])
 
 
+def test_a_listener_has_the_protocol_of_its_name_unless_the_map_gives_another() -> None:
+    settings, _ = parse_settings({"listeners": "SSL://:1,B://:2", MAP: "B:SASL_PLAINTEXT"})
+    assert [listener.protocol for listener in settings.listeners] == ["SSL", "SASL_PLAINTEXT"]
+    assert parse_settings({MAP: "PLAINTEXT:SSL"})[0].listeners[0].protocol == "SSL"
+
+
 def test_ipv4_and_ipv6_may_share_a_port() -> None:
     settings, _ = parse_settings({"listeners": "PLAINTEXT://0.0.0.0:1,SIX://[::1]:1", MAP: "SIX:PLAINTEXT"})
     assert [listener.host for listener in settings.listeners] == ["0.0.0.0", "::1"]
@@ -59,11 +65,8 @@ def test_advertising_a_name_while_on_loopback_gets_a_warning() -> None:
         ({"listeners": "PLAINTEXT://:1,B://localhost:1", MAP: "B:PLAINTEXT"}, "both use port 1"),
         ({"listeners": "B://:1"}, "Add B:PLAINTEXT"),
         ({"listeners": "C://:1", "controller.listener.names": "C"}, "no listener for clients"),
-        ({"listeners": "PLAINTEXT://:1,SSL://:2"}, "uses SSL"),
-        ({"listeners": "B://:1", MAP: "B:SASL_PLAINTEXT"}, "uses SASL_PLAINTEXT"),
-        ({MAP: "PLAINTEXT:SSL"}, "uses SSL"),
         ({MAP: "B=PLAINTEXT"}, "not a listener's name and a protocol"),
-        ({"advertised.listeners": "SASL_SSL://a:1"}, "uses SASL_SSL"),
+        ({"advertised.listeners": "SASL_SSL://a:1"}, "no listener is named SASL_SSL"),
         ({"advertised.listeners": "PLAINTEXT://0.0.0.0:9092"}, "cannot dial 0.0.0.0"),
         ({"advertised.listeners": "B://a:1"}, "no listener is named B"),
         ({"inter.broker.listener.name": "B"}, "Use one of PLAINTEXT"),

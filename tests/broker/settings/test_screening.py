@@ -24,8 +24,8 @@ def test_unknown_key_gets_a_warning_with_the_nearest_name(key: str, advice: str)
 def test_unused_security_keys_are_listed_without_their_values() -> None:
     _, warnings = parse_settings({"ssl.keystore.password": "hunter2", "super.users": "User:admin"})
     assert warnings == [
-        "These settings have no effect, because every listener is PLAINTEXT, without encryption, authentication "
-        "or access control: ssl.keystore.password, super.users."
+        "These settings have no effect, because every listener is PLAINTEXT: ssl.keystore.password.",
+        "super.users has no effect, and everyone may do everything: authorizer.class.name is not set.",
     ]
 
 
@@ -36,16 +36,14 @@ def test_no_setting_is_also_listed_as_having_no_effect() -> None:
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("authorizer.class.name", "StandardAuthorizer", "access control"),
-        ("security.inter.broker.protocol", "SSL", "TLS or SASL"),
-        ("ssl.client.auth", "required", "client certificates"),
+        ("ssl.cipher.suites", "TLS_AES_256_GCM_SHA384", "cipher suites"),
+        ("listener.name.a.plain.sasl.server.callback.handler.class", "example.Ldap", "a custom check of passwords"),
         ("create.topic.policy.class.name", "example.Policy", "a policy on new topics"),
         ("max.connections.per.ip", "10", "limit per address"),
         ("listener.name.plaintext.max.connections", "10", "limit per listener"),
         ("controller.quorum.voters", "1@a:9093,2@b:9093", "no KRaft quorum.*zookeeper.connect"),
         ("controller.quorum.bootstrap.servers", "a:9093,b:9093", "no KRaft quorum.*zookeeper.connect"),
-        ("zookeeper.ssl.client.enable", "true", "TLS to ZooKeeper"),
-        ("zookeeper.set.acl", "true", "access control on ZooKeeper's nodes"),
+        ("zookeeper.ssl.crl.enable", "true", "revoked certificates"),
         ("process.roles", "controller", "no separate controller"),
         ("process.roles", "borker", "no such role"),
     ],
@@ -56,7 +54,7 @@ def test_request_for_what_ottla_does_not_give_stops_the_start(key: str, value: s
 
 
 def test_protection_that_is_switched_off_is_accepted() -> None:
-    values = {"authorizer.class.name": "", "ssl.client.auth": "none", "max.connections.per.ip": "2147483647"}
+    values = {"ssl.cipher.suites": "", "security.protocol": "plaintext", "max.connections.per.ip": "2147483647"}
     assert parse_settings(values) == (Settings(), [])
 
 

@@ -2,16 +2,15 @@
 
 from typing import Annotated
 
-import msgspec
-
 from ottla.broker.settings.facts import DAY_MS, HOUR_MS, INT_MAX, MIB, MINUTE_MS, DefaultFor, Facts, Kind, Support
 from ottla.broker.settings.listeners import Listener
+from ottla.broker.settings.security import SecuritySettings
 from ottla.broker.settings.topic import TopicSettings
 
 _TOPIC = TopicSettings()
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class Settings(SecuritySettings, frozen=True, kw_only=True):
     """One broker's settings. An attribute's name is Kafka's key, with underscores for dots."""
 
     broker_id: Annotated[

@@ -7,7 +7,7 @@ import msgspec
 
 from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.dynamic import settings_in_force
-from ottla.broker.settings.facts import Facts, Support
+from ottla.broker.settings.facts import Facts, Kind, Support
 from ottla.broker.settings.group import GROUP_KEYS, default_row
 from ottla.broker.settings.overrides import topic_settings
 from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, dynamic_rows, throttle_rows, topic_rows
@@ -72,6 +72,10 @@ def describe_broker(settings: Settings, image: ClusterImage | None = None) -> li
         synonyms = stronger + _broker_synonyms(settings, kin if row is kin[0] else (row,), dynamic)
         for name in filter(None, (key, row.facts.alias)):
             descriptions.append(_describe(name, row, value, synonyms, read_only=key not in dynamic_rows()))
+    for own in settings.listener_overrides:
+        key, value = own.full_key, format_value(own.value)
+        synonyms = (Synonym(key, value, Source.STATIC_BROKER),)
+        descriptions.append(_describe(key, broker_rows()[own.key], value, synonyms, read_only=True))
     return descriptions + _describe_dynamic(throttle_rows(), dynamic)
 
 
@@ -127,9 +131,12 @@ def documentation(facts: Facts) -> str:
 
 
 def _describe(name: str, row: Row, value: str | None, synonyms: tuple[Synonym, ...], *, read_only: bool) -> Description:
+    if is_secret := row.facts.kind is Kind.PASSWORD:
+        value, synonyms = None, tuple(Synonym(one.name, None, one.source) for one in synonyms)
     return Description(
         name=name,
         value=value,
+        sensitive=is_secret,
         source=synonyms[0].source if synonyms else Source.DEFAULT,
         read_only=read_only,
         type=row.facts.kind,

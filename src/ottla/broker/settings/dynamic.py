@@ -57,6 +57,8 @@ def _overlaid(settings: Settings, overrides: Mapping[str, str]) -> Settings:
 
 
 def _advice(key: str) -> str:
+    if "ssl." in key and key.endswith(".location"):
+        return "Replace the file itself: the broker reads it again whenever it has changed."
     row = broker_rows().get(key)
     topic_key = row.default_for.topic_key if row and row.default_for else key
     if topic_key in topic_rows() and (defaults := broker_defaults_for(topic_key)):

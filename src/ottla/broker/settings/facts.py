@@ -23,6 +23,7 @@ class Kind(enum.IntEnum):
     LONG = 5
     DOUBLE = 6
     LIST = 7
+    PASSWORD = 9  # Text that is never shown.
 
 
 class Support(enum.Enum):

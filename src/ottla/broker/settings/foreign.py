@@ -40,10 +40,13 @@ IGNORED: Final = (
         """,
     ),
     Ignored(
-        "every listener is PLAINTEXT, without encryption, authentication or access control",
+        "they belong to Java's TLS, or to ways of logging in that Ottla does not offer",
         """
-        allow.everyone.if.no.acl.found connection.failed.authentication.delay.ms connections.max.reauth.ms
-        delegation.token. password.encoder. sasl. security.providers ssl. super.users
+        delegation.token. password.encoder. sasl.kerberos. sasl.login.connect.timeout.ms sasl.login.read.timeout.ms
+        sasl.login.refresh. sasl.login.retry. sasl.mechanism.controller.protocol sasl.oauthbearer.
+        sasl.server.max.receive.size security.providers ssl.allow.dn.changes ssl.allow.san.changes
+        ssl.keymanager.algorithm ssl.protocol ssl.provider ssl.secure.random.implementation ssl.trustmanager.algorithm
+        zookeeper.ssl.enabled.protocols zookeeper.ssl.keystore.type zookeeper.ssl.protocol zookeeper.ssl.truststore.type
         """,
     ),
     Ignored(
@@ -80,18 +83,22 @@ IGNORED: Final = (
         telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms
         transaction.partition.verification.enable transaction.two.phase.commit.enable
         unclean.leader.election.interval.ms unstable. zookeeper.clientCnxnSocket zookeeper.max.in.flight.requests
-        zookeeper.metadata.migration. zookeeper.ssl. zookeeper.sync.time.ms
+        zookeeper.metadata.migration. zookeeper.sync.time.ms
         """,
     ),
 )
 
 PROTECTIONS: Final = (
-    Protection("security.inter.broker.protocol", "TLS or SASL", ("PLAINTEXT",)),
-    Protection("security.protocol", "TLS or SASL", ("PLAINTEXT",)),
-    Protection("ssl.client.auth", "client certificates", ("none",)),
-    Protection("zookeeper.ssl.client.enable", "TLS to ZooKeeper", ("false",)),
-    Protection("zookeeper.set.acl", "access control on ZooKeeper's nodes", ("false",)),
-    Protection("authorizer.class.name", "access control"),
+    Protection("security.protocol", "a protocol outside the listeners setting", ("PLAINTEXT",)),
+    Protection("ssl.cipher.suites", "a choice of TLS cipher suites"),
+    Protection("ssl.engine.factory.class", "a custom TLS engine"),
+    Protection("sasl.server.callback.handler.class", "a custom check of passwords"),
+    Protection("sasl.client.callback.handler.class", "a custom source of passwords"),
+    Protection("sasl.login.callback.handler.class", "a custom source of passwords"),
+    Protection("sasl.login.class", "a custom login"),
+    Protection("zookeeper.ssl.cipher.suites", "a choice of TLS cipher suites"),
+    Protection("zookeeper.ssl.crl.enable", "a check for revoked certificates", ("false",)),
+    Protection("zookeeper.ssl.ocsp.enable", "a check for revoked certificates", ("false",)),
     Protection(
         "principal.builder.class",
         "a custom identity for clients",

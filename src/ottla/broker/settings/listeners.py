@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from ottla.broker.settings.values import check_plain
 from ottla.textfiles.entry import Entry, shown
 
 # Read here and kept nowhere: once the listeners are known, these have nothing more to say.
 QUALIFYING_KEYS: Final = ("controller.listener.names", "listener.security.protocol.map")
-_PROTOCOLS: Final = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+PROTOCOLS: Final = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _ADDRESS: Final = r"([\w.-]+)://(?:\[([0-9A-Fa-f:.]+(?:%[\w.-]+)?)\]|([\w.-]*)):([0-9]{1,5})"
 
 
@@ -19,6 +20,19 @@ class Listener(msgspec.Struct, frozen=True):
     name: str
     host: str  # Empty for every interface. An IPv6 address has no brackets.
     port: int  # 0 stands for a free port, chosen when the listener is bound.
+    protocol: str = "PLAINTEXT"
+
+    @property
+    def has_tls(self) -> bool:
+        return self.protocol.endswith("SSL")
+
+    @property
+    def has_sasl(self) -> bool:
+        return self.protocol.startswith("SASL")
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "::1") or re.fullmatch(r"127(\.[0-9]+){3}", self.host) is not None
 
     @property
     def is_wildcard(self) -> bool:
@@ -49,13 +63,12 @@ def read_listeners(
     if entry := entries.get("listeners"):
         bound = _read_addresses(entry, controllers)
         _check_bound(entry, bound, protocols)
-    elif entry := entries.get("listener.security.protocol.map"):
-        _check_bound(entry, bound, protocols)
+    bound = tuple(replace(listener, protocol=protocols[listener.name]) for listener in bound)
 
     advertised: tuple[Listener, ...] = ()
     if entry := entries.get("advertised.listeners"):
         advertised = _read_addresses(entry, controllers)
-        _check_advertised(entry, advertised, bound, protocols)
+        _check_advertised(entry, advertised, bound)
         if "listeners" not in entries and any(one.host not in ("localhost", "127.0.0.1") for one in advertised):
             warnings.append(
                 entry.locate(
@@ -66,16 +79,22 @@ def read_listeners(
 
     if port is not None:
         bound, advertised = _move_first(bound, advertised, port)
-    return Listeners(bound, advertised, _inter_broker_name(entries.get("inter.broker.listener.name"), bound))
+    return Listeners(bound, advertised, _inter_broker_name(entries, bound))
+
+
+def mentioned_names(entries: Mapping[str, Entry]) -> set[str]:
+    """Of listeners that a file knows of, whether this broker opens them or not."""
+    items = (item for key in QUALIFYING_KEYS if key in entries for item in entries[key].items())
+    return {item.partition(":")[0].strip().upper() for item in items}
 
 
 def _read_protocols(entry: Entry | None) -> dict[str, str]:
-    protocols = {protocol: protocol for protocol in _PROTOCOLS}
+    protocols = {protocol: protocol for protocol in PROTOCOLS}
     if entry is None:
         return protocols
     for item in entry.items():
         name, _, protocol = (part.strip().upper() for part in item.partition(":"))
-        if not name or protocol not in _PROTOCOLS:
+        if not name or protocol not in PROTOCOLS:
             raise entry.error(
                 f"{shown(item)} is not a listener's name and a protocol", "Write each as in INTERNAL:PLAINTEXT"
             )
@@ -106,18 +125,12 @@ def _check_port(entry: Entry, port: int) -> None:
         raise entry.error(f"there is no port {port}", "Use one from 0 to 65535")
 
 
-def _check_plaintext(entry: Entry, listener: Listener, protocols: Mapping[str, str]) -> None:
-    protocol = protocols.get(listener.name)
-    if protocol is None:
+def _check_protocol(entry: Entry, listener: Listener, protocols: Mapping[str, str]) -> None:
+    if listener.name not in protocols:
         raise entry.error(
             f"the listener {listener.name} has no security protocol",
             f"Add {listener.name}:PLAINTEXT to listener.security.protocol.map, "
             "or name it in controller.listener.names if it is a Kafka controller's",
-        )
-    if protocol != "PLAINTEXT":
-        raise entry.error(
-            f"the listener {listener.name} uses {protocol}, and Ottla has no TLS or SASL",
-            "Remove it, or make it PLAINTEXT if everyone who can reach it is trusted",
         )
 
 
@@ -125,7 +138,7 @@ def _check_bound(entry: Entry, bound: tuple[Listener, ...], protocols: Mapping[s
     if not bound:
         raise entry.error("there is no listener for clients", "Add one, such as PLAINTEXT://localhost:9092")
     for listener in bound:
-        _check_plaintext(entry, listener, protocols)
+        _check_protocol(entry, listener, protocols)
     _check_ports_differ(entry, bound)
 
 
@@ -145,13 +158,9 @@ def _hosts_overlap(one: Listener, other: Listener) -> bool:
     return same_family and (one.host == other.host or one.is_wildcard or other.is_wildcard)
 
 
-def _check_advertised(
-    entry: Entry, advertised: tuple[Listener, ...], bound: tuple[Listener, ...], protocols: Mapping[str, str]
-) -> None:
+def _check_advertised(entry: Entry, advertised: tuple[Listener, ...], bound: tuple[Listener, ...]) -> None:
     names = [listener.name for listener in bound]
     for listener in advertised:
-        if listener.name in protocols:
-            _check_plaintext(entry, listener, protocols)
         if listener.name not in names:
             raise entry.error(
                 f"no listener is named {listener.name}", f"Add it to listeners, or use one of {', '.join(names)}"
@@ -169,7 +178,7 @@ def _move_first(
     entry = Entry("--port", str(port))
     _check_port(entry, port)
     first = bound[0]
-    bound = (Listener(first.name, first.host, port), *bound[1:])
+    bound = (replace(first, port=port), *bound[1:])
     _check_ports_differ(entry, bound)
     # An advertised port that differs from the bound one belongs to a proxy or a port mapping, which has not moved.
     return bound, tuple(
@@ -178,10 +187,16 @@ def _move_first(
     )
 
 
-def _inter_broker_name(entry: Entry | None, bound: tuple[Listener, ...]) -> str:
-    names = [listener.name for listener in bound]
-    if entry is None or not entry.value:
-        return "PLAINTEXT" if "PLAINTEXT" in names else names[0]
-    if entry.value.upper() not in names:
-        raise entry.error("no client listener has that name", f"Use one of {', '.join(names)}")
-    return entry.value.upper()
+def _inter_broker_name(entries: Mapping[str, Entry], bound: tuple[Listener, ...]) -> str:
+    protocols = {listener.name: listener.protocol for listener in bound}
+    named, by_protocol = (
+        entry if (entry := entries.get(key)) and entry.value else None
+        for key in ("inter.broker.listener.name", "security.inter.broker.protocol")
+    )
+    if (entry := named or by_protocol) is None:
+        return "PLAINTEXT" if "PLAINTEXT" in protocols else bound[0].name
+    if (name := entry.value.upper()) not in protocols:
+        raise entry.error("no client listener has that name", f"Use one of {', '.join(protocols)}")
+    if by_protocol and by_protocol.value.upper() != protocols[name]:
+        raise by_protocol.error(f"brokers use the listener {name}, which is {protocols[name]}", "Remove this setting")
+    return name

@@ -5,6 +5,7 @@ from typing import Final
 
 from ottla.broker.settings.foreign import IGNORED, LISTENER_LIMIT, PROTECTIONS, Ignored, Protection
 from ottla.broker.settings.listeners import QUALIFYING_KEYS
+from ottla.broker.settings.securing import listener_key
 from ottla.broker.settings.table import broker_defaults_for, broker_rows, topic_rows
 from ottla.textfiles.entry import Entry, shown
 
@@ -18,7 +19,7 @@ def screen(entries: Mapping[str, Entry], warnings: list[str]) -> None:
     known.update(row.facts.alias for row in broker_rows().values() if row.facts.alias)
     ignored: dict[Ignored, list[str]] = {group: [] for group in IGNORED}
     for key, entry in entries.items():
-        if key in known:
+        if key in known or listener_key(key):
             continue
         if protection := _protection(key):
             _check_protection(entry, protection)

@@ -5,7 +5,7 @@ import re
 from ottla.broker.settings.facts import Facts, Kind
 from ottla.textfiles.entry import Entry, SettingsError
 
-Value = bool | int | float | str | tuple[str, ...]
+Value = bool | int | float | str | tuple[str, ...] | None
 
 
 def parse_value(entry: Entry, facts: Facts) -> Value:
@@ -19,6 +19,8 @@ def parse_value(entry: Entry, facts: Facts) -> Value:
             if facts.choices and text not in facts.choices:
                 raise _bad_value(entry, facts, "there is no such choice")
             return text
+        case Kind.PASSWORD:
+            return text or None
         case Kind.LIST:
             items = tuple(dict.fromkeys(item.strip() for item in text.split(","))) if text else ()
             if "" in items:
@@ -56,8 +58,10 @@ def allowed_values(facts: Facts) -> str:
     """The range in words, to follow "Use"."""
     if facts.kind is Kind.BOOLEAN:
         return "true or false"
+    if facts.kind is Kind.PASSWORD:
+        return "secret text"
     if facts.kind is Kind.STRING:
-        return f"one of {', '.join(facts.choices)}" if facts.choices else "text"
+        return f"one of {', '.join(choice or 'empty' for choice in facts.choices)}" if facts.choices else "text"
     if facts.kind is Kind.LIST:
         return f"a list of {', '.join(facts.choices)}" if facts.choices else "a list"
     words = "a number" if facts.kind is Kind.DOUBLE else "a whole number"

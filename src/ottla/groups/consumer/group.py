@@ -6,7 +6,7 @@ any order.
 
 import enum
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -19,6 +19,7 @@ from ottla.protocol.schema import Message
 
 K = TypeVar("K", bound=Hashable)
 
+Sight = Callable[[str], bool]  # Whether a member may know of a topic. An equal one gives the same answers.
 Metadata = stored.ConsumerGroupMemberMetadataValue
 
 # As in Kafka, a new group has an empty assignment in this epoch, so a member can join before one is worked out.
@@ -60,6 +61,7 @@ class Member(msgspec.Struct):
     session_deadline_ms: float = NEVER
     # By when it must give up what it is revoking or, if it is a classic member, join or sync.
     rebalance_deadline_ms: float = NEVER
+    sight: Sight | None = None  # Of one with a pattern, where topics may be hidden, once it has been heard from.
 
     @property
     def is_classic(self) -> bool:
@@ -95,6 +97,7 @@ class ConsumerGroup(msgspec.Struct):
     # Which `ShardState.topics_version` the targets, and the matches, have been checked against.
     assigned_for: int = -1
     matched_for: int = -1
+    have_sights_changed: bool = False  # Since the matching last began.
     # No deadline is earlier. Heartbeats leave it alone, so they cost no timer work.
     wake_at_ms: float = NEVER
 
@@ -154,6 +157,7 @@ class ConsumerGroup(msgspec.Struct):
                 self._set_metadata(self._enter(member_id), metadata)
             case stored.ConsumerGroupMemberMetadataKey(_, member_id), None if member_id in self.members:
                 self._set_standing(self.members[member_id], Standing())
+                self.have_sights_changed |= self.members[member_id].sight is not None
                 self._unindex(self.members.pop(member_id))
             case (
                 stored.ConsumerGroupCurrentMemberAssignmentKey(_, member_id),

@@ -4,7 +4,7 @@ import msgspec
 
 from ottla.groups.config import GroupConfig
 from ottla.groups.consumer import membership, migration, planning, records
-from ottla.groups.consumer.group import ConsumerGroup, Member, Metadata, Progress, Standing
+from ottla.groups.consumer.group import ConsumerGroup, Member, Metadata, Progress, Sight, Standing
 from ottla.groups.consumer.partitions import Partition, from_wire, to_wire
 from ottla.groups.consumer.reconciling import reconcile, time_revocation
 from ottla.groups.effects import Effects, Moment, Steps
@@ -21,12 +21,17 @@ from ottla.protocol.messages.consumer_group_heartbeat import (
 from ottla.protocol.patterns import compile_pattern
 
 
+def sees_every_topic(name: str) -> bool:
+    return True
+
+
 class Sender(msgspec.Struct, frozen=True, gc=False):
     """What is known of a heartbeat's sender beyond the request's fields."""
 
     client_id: str
     client_host: str
     makes_own_id: bool  # KIP-1082.
+    sight: Sight = sees_every_topic
 
 
 def check_request(config: GroupConfig, request: ConsumerGroupHeartbeatRequest, sender: Sender) -> None:
@@ -76,6 +81,9 @@ def heartbeat(
     earlier = known.metadata if known and known.member_id == member_id else Metadata()
     metadata = _updated(earlier, request, sender)
     member = yield from membership.enrol(state, now, group, member_id, known, metadata)
+    sight = sender.sight if state.config.hides_topics and metadata.subscribed_topic_regex else None
+    if member.sight != sight:
+        member.sight, group.have_sights_changed = sight, True
 
     yield from planning.assign_if_quick(state, now, group)
     before = member.standing

@@ -10,7 +10,7 @@ import struct
 from ottla.groups.consumer import records
 from ottla.groups.consumer.assignors import ASSIGNORS
 from ottla.groups.consumer.assignors.problem import Cohort, Problem, Shares
-from ottla.groups.consumer.group import ConsumerGroup, Member
+from ottla.groups.consumer.group import ConsumerGroup, Member, Sight
 from ottla.groups.effects import Effects, Moment, Steps
 from ottla.groups.state import ShardState
 from ottla.protocol.errors import Refusal
@@ -25,7 +25,7 @@ _MAX_SIZE_PER_WRITE = 300
 def needs_matching(state: ShardState, group: ConsumerGroup) -> bool:
     if group.pattern_users.keys() != group.matches.keys():
         return True
-    return bool(group.matches) and group.matched_for != state.topics_version
+    return bool(group.matches) and (group.matched_for != state.topics_version or group.have_sights_changed)
 
 
 def needs_assigning(state: ShardState, group: ConsumerGroup) -> bool:
@@ -37,6 +37,8 @@ def match_patterns(state: ShardState, now: Moment, group: ConsumerGroup) -> Step
     if unused := group.matches.keys() - group.pattern_users.keys():
         yield Effects(records.without_patterns(group.group_id, unused), is_divisible=True)
     image, version = state.image, state.topics_version
+    if group.have_sights_changed:
+        group.have_sights_changed, group.matched_for = False, -1
     for text in sorted(group.pattern_users):
         if text in group.matches and group.matched_for == version:
             continue
@@ -44,9 +46,9 @@ def match_patterns(state: ShardState, now: Moment, group: ConsumerGroup) -> Step
             pattern, candidates = compile_pattern(text), list(image.topics)
         except Refusal:
             candidates = []  # It was stored by a release with other limits.
-        names = []
+        names, sights = [], _sights(group, text) if state.config.hides_topics else ()
         for name in candidates:
-            if pattern.fullmatch(name):
+            if pattern.fullmatch(name) and all(sees(name) for sees in sights):
                 names.append(name)
             yield None
         names.sort()
@@ -55,6 +57,16 @@ def match_patterns(state: ShardState, now: Moment, group: ConsumerGroup) -> Step
             yield Effects([found, records.group_epoch(group.group_id, _open_epoch(group), group.topics_hash)])
         yield None
     group.matched_for = version
+
+
+def _sights(group: ConsumerGroup, pattern: str) -> set[Sight]:
+    """A pattern has one list of topics, so it matches only those that all of its users may know of.
+
+    One that has not been heard from since the group was loaded is trusted with the list as it stands.
+    """
+    as_it_stands = frozenset(group.matches.get(pattern, ())).__contains__
+    users = (member for member in group.members.values() if member.metadata.subscribed_topic_regex == pattern)
+    return {member.sight or as_it_stands for member in users}
 
 
 def _open_epoch(group: ConsumerGroup) -> int:

@@ -18,6 +18,7 @@ from ottla.metadata.stores.sqlite.presence import running_brokers
 from ottla.metadata.stores.sqlite.retirement import RETIRED_SUFFIX
 from ottla.metadata.stores.zookeeper import commits, layout
 from ottla.metadata.stores.zookeeper.connect import Connect
+from ottla.metadata.stores.zookeeper.protection import UNPROTECTED, Protection
 from ottla.metadata.stores.zookeeper.registration import registered_ids
 from ottla.metadata.stores.zookeeper.session import Session
 
@@ -28,14 +29,16 @@ class MigrationRefused(OttlaError):
     """The SQLite file is as it was, and still the cluster's store."""
 
 
-async def migrate(path: str, connect: Connect, connection_timeout_ms: int) -> ClusterImage:
+async def migrate(
+    path: str, connect: Connect, connection_timeout_ms: int, protection: Protection = UNPROTECTED
+) -> ClusterImage:
     """Returns what was moved. It blocks on the file, so it needs a loop of its own."""
     retired = path + RETIRED_SUFFIX
     if not os.path.exists(path) and not os.path.exists(retired):
         raise MigrationRefused(f"there is no {path}. Pass the folder that holds that file as --data-dir.")
     if os.path.exists(path) and os.path.exists(retired):
         raise MigrationRefused(f"{retired} is in the way, from an earlier migration. Move it elsewhere.")
-    session = Session(connect, _SESSION_TIMEOUT_MS)
+    session = Session(connect, _SESSION_TIMEOUT_MS, protection)
     try:
         os.makedirs(lock_folder(path), exist_ok=True)
         async with write_lock(path):  # While it is held, no broker can join or commit.

@@ -1,6 +1,7 @@
 """The tables, and the SQL that reads and writes them. Every call blocks; those that write need the write lock."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Iterator
 
@@ -30,6 +31,8 @@ class Database:
         return bool(found)
 
     def create_tables(self) -> None:
+        with contextlib.suppress(OSError):  # It will hold the hashes of passwords. The WAL gets the same mode.
+            os.chmod(self._path, os.stat(self._path).st_mode & 0o770)
         self._connection.execute("PRAGMA journal_mode=WAL")
         with self._transaction("IMMEDIATE") as database:
             for table in ("commits", "snapshots"):

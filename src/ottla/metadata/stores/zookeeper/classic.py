@@ -19,6 +19,7 @@ class _Registered(msgspec.Struct):
 
 def broker(member: Member, now_s: float) -> bytes:
     protocols = {name: name if name in _SECURITY_PROTOCOLS else "PLAINTEXT" for name in member.endpoints}
+    protocols.update(member.protocols)
     plain = next((member.endpoints[name] for name in protocols if protocols[name] == "PLAINTEXT"), None)
     return _json(
         version=5,

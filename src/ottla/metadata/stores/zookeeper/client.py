@@ -7,6 +7,7 @@ kazoo tells neither the session timeout that the server granted, nor has it a wa
 import contextlib
 import logging
 import socket
+import ssl
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,8 +17,11 @@ from kazoo.handlers.threading import SequentialThreadingHandler
 from kazoo.protocol.connection import ConnectionHandler
 from kazoo.protocol.states import KazooState, KeeperState
 from kazoo.retry import KazooRetry
+from kazoo.security import make_digest_acl
 
 from ottla.metadata.stores.zookeeper.operations import Check, Create, Delete, Node, Operation, Set
+from ottla.metadata.stores.zookeeper.protection import Protection
+from ottla.net.tls.contexts import Contexts
 
 Done = Callable[[Any, str | None], None]  # The answer, or why there is none. Called on any thread.
 
@@ -34,18 +38,32 @@ _CAUSES = {
     exceptions.ConnectionLoss: "the connection was lost",
     exceptions.ConnectionClosedError: "the connection was lost",
     exceptions.SessionExpiredError: "the session expired",
-    exceptions.NoAuthError: "its access control lists forbid the request",
+    exceptions.NoAuthError: "its access control lists forbid the request (see zookeeper.digest.username)",
 }
 
 
 class _Threads(SequentialThreadingHandler):  # type: ignore[misc]
-    def __init__(self, connect_timeout_s: float) -> None:
+    def __init__(self, connect_timeout_s: float, tls: Contexts | None) -> None:
         super().__init__()
-        self._connect_timeout_s = connect_timeout_s
+        self._connect_timeout_s, self._tls = connect_timeout_s, tls
+        self.tls_failure: str | None = None
 
     def create_connection(self, *arguments: Any, **options: Any) -> Any:
         """One dead host must not use up the whole session."""
-        return super().create_connection(*arguments, **options | {"timeout": self._connect_timeout_s})
+        connection = super().create_connection(*arguments, **options | {"timeout": self._connect_timeout_s})
+        if self._tls is None:
+            return connection
+        try:  # kazoo's own TLS reads only PEM files, and trusts the system's authorities besides.
+            return self._tls.current().wrap_socket(connection, server_hostname=options["hostname"])
+        except OSError as error:
+            self.tls_failure = getattr(error, "verify_message", None) or str(error)
+            raise
+
+    def select(self, readers: list[Any], *arguments: Any) -> Any:
+        """kazoo would wait for the socket while a reply that came with the last one lies decrypted."""
+        if decrypted := [one for one in readers if isinstance(one, ssl.SSLSocket) and one.pending()]:
+            return decrypted, [], []
+        return super().select(readers, *arguments)
 
     def create_socket_pair(self) -> Any:
         """Each request writes a byte here to wake the connection's thread, which may not be reading."""
@@ -72,7 +90,7 @@ class _Connection(ConnectionHandler):  # type: ignore[misc]
     def drop(self) -> None:
         if (connection := self._socket) is not None:
             with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Not through TLS, which another thread is using.
 
 
 class Client:
@@ -85,14 +103,18 @@ class Client:
         self,
         servers: Sequence[str],
         session_timeout_ms: int,
+        protection: Protection,
         on_connected: Callable[[int, int], None],
         on_disconnected: Callable[[], None],
         on_watch: Callable[[], None],
     ) -> None:
         timeout_s = session_timeout_ms / 1000
         silent = logging.Logger("kazoo", logging.CRITICAL)  # It would warn at every attempt to connect.
-        threads = _Threads(timeout_s / max(2, len(servers)))
-        self._kazoo = KazooClient(list(servers), timeout_s, handler=threads, logger=silent)
+        self._threads = _Threads(timeout_s / max(2, len(servers)), protection.tls)
+        digest = protection.digest
+        self._acl = [make_digest_acl(*digest, all=True)] if digest and protection.closes_nodes else None
+        identities = [("digest", ":".join(digest))] if digest else None
+        self._kazoo = KazooClient(list(servers), timeout_s, handler=self._threads, logger=silent, auth_data=identities)
         retry = KazooRetry(max_tries=-1, delay=0.02, max_delay=0.25, interrupt=self._kazoo._stopped.is_set)
         self._connection = self._kazoo._connection = _Connection(self._kazoo, retry, silent)
         self._connection.on_connected = on_connected
@@ -117,7 +139,7 @@ class Client:
         for operation in operations:
             match operation:
                 case Create(path, data, is_ephemeral):
-                    transaction.create(chroot + path, data, ephemeral=is_ephemeral)
+                    transaction.create(chroot + path, data, self._acl, ephemeral=is_ephemeral)
                 case Set(path, data, version):
                     transaction.set_data(chroot + path, data, version)
                 case Delete(path, version):
@@ -125,6 +147,18 @@ class Client:
                 case Check(path, version):
                     transaction.check(chroot + path, version)
         _link(transaction.commit_async(), done, _was_applied)
+
+    def is_closed(self, path: str, done: Done) -> None:
+        """Whether only this client's name may use the node; None if it is missing."""
+        _link(self._kazoo.get_acls_async(path), done, lambda got: got[0] == self._acl)
+
+    def close_node(self, path: str, done: Done) -> None:
+        _link(self._kazoo.set_acls_async(path, self._acl), done, lambda _: None)
+
+    @property
+    def tls_failure(self) -> str | None:
+        """Why a handshake last failed."""
+        return self._threads.tls_failure
 
     def drop_connection(self) -> None:
         """Fails the requests under way, and moves on to the next server with the same session."""

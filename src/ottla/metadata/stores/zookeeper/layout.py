@@ -62,3 +62,23 @@ async def claim(session: Session) -> None:
         raise UnreadableMetadata(
             f"ZooKeeper at {session.connect} has layout {found}, and this Ottla reads up to {VERSION}. Upgrade Ottla."
         )
+    if session.protection.closes_nodes:
+        await _close_nodes(session)
+
+
+async def _close_nodes(session: Session) -> None:
+    """Those from before zookeeper.set.acl, and those that other brokers have made since, before their own restart.
+
+    ROOT is closed last, so it shows that the view has been, which is too large to walk at every start.
+    """
+    level = [HEAD, LOG, SNAPSHOT, CHUNKS, HEARTBEATS, MIGRATED, BROKER_IDS]
+    if is_new := not await session.is_closed(ROOT):
+        level += ["/brokers", "/cluster", "/config", CONTROLLER, CONTROLLER_EPOCH]
+    while level:
+        await together(map(session.close_node, level))
+        children = await together(map(session.children, level))
+        level = [f"{path}/{name}" for path, names in zip(level, children, strict=True) for name in names or ()]
+    if is_new:
+        if session.connect.chroot:  # Whoever may change a node may delete its children.
+            await session.close_node("")
+        await session.close_node(ROOT)

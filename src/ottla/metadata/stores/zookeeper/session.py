@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.stores.zookeeper.connect import Connect
 from ottla.metadata.stores.zookeeper.operations import Create, Node, Operation
+from ottla.metadata.stores.zookeeper.protection import UNPROTECTED, Protection
 
 if TYPE_CHECKING:
     from ottla.metadata.stores.zookeeper.client import Client, Done
@@ -25,8 +26,8 @@ _MIN_DEADLINE_S, _MAX_DEADLINE_S = 1.0, 3.0
 class Session:
     """One ZooKeeper session after another: when one expires, the next begins by itself, with a new `session_id`."""
 
-    def __init__(self, connect: Connect, timeout_ms: int) -> None:
-        self.connect = connect
+    def __init__(self, connect: Connect, timeout_ms: int, protection: Protection = UNPROTECTED) -> None:
+        self.connect, self.protection = connect, protection
         self._wanted_ms = timeout_ms
         self.granted_ms = timeout_ms  # A server keeps sessions between 2 and 20 ticks, unless it is told otherwise.
         self.session_id = 0
@@ -44,10 +45,16 @@ class Session:
         from ottla.metadata.stores.zookeeper.client import Client
 
         callbacks = (_on_loop(self._on_connected), _on_loop(self._on_disconnected), _on_loop(self.news.set))
-        self._client = Client(self.connect.servers, self._wanted_ms, *callbacks)
+        self._client = Client(self.connect.servers, self._wanted_ms, self.protection, *callbacks)
         try:
             await asyncio.wait_for(self._connected.wait(), wait_ms / 1000)
         except TimeoutError:
+            if self.protection.tls is not None:
+                cause = self._client.tls_failure or f"no answer in {wait_ms / 1000:g} s"
+                raise StoreUnavailable(
+                    f"cannot reach ZooKeeper at {','.join(self.connect.servers)} by TLS: {cause.rstrip('.')}. Check "
+                    "that this is its secureClientPort, and that each side's trust store vouches for the other."
+                ) from None
             raise StoreUnavailable(
                 f"cannot reach ZooKeeper at {','.join(self.connect.servers)}: no answer in {wait_ms / 1000:g} s. "
                 "Start one (`zkServer.sh start`, or `docker run -p 2181:2181 zookeeper`), or drop zookeeper.connect: "
@@ -91,6 +98,15 @@ class Session:
         """All or none. False if the nodes are not as the operations expect."""
         chroot = self.connect.chroot
         return bool(await self._request(lambda client, done: client.multi(chroot, operations, done), is_urgent))
+
+    async def is_closed(self, path: str) -> bool:
+        path = self.connect.chroot + path
+        return bool(await self._request(lambda client, done: client.is_closed(path, done)))
+
+    async def close_node(self, path: str) -> None:
+        """To all but this broker's name."""
+        path = self.connect.chroot + path
+        await self._request(lambda client, done: client.close_node(path, done))
 
     async def create_chroot(self) -> None:
         """It looks first, since it may not be allowed to create the parents that exist."""

@@ -8,6 +8,7 @@ from ottla.metadata.image import ClusterImage
 from ottla.metadata.store import Entry, Liveness, Member, StoreUnavailable, Tail
 from ottla.metadata.stores.zookeeper import commits, heartbeats, layout, registration
 from ottla.metadata.stores.zookeeper.connect import parse_connect
+from ottla.metadata.stores.zookeeper.protection import UNPROTECTED, Protection
 from ottla.metadata.stores.zookeeper.session import Session, together
 from ottla.metadata.stores.zookeeper.view import View
 
@@ -15,8 +16,10 @@ _RETRY_S = 0.2
 
 
 class ZooKeeperStore:
-    def __init__(self, connect: str, session_timeout_ms: int, connection_timeout_ms: int) -> None:
-        self._session = Session(parse_connect(connect), session_timeout_ms)
+    def __init__(
+        self, connect: str, session_timeout_ms: int, connection_timeout_ms: int, protection: Protection = UNPROTECTED
+    ) -> None:
+        self._session = Session(parse_connect(connect), session_timeout_ms, protection)
         self._connection_timeout_ms = connection_timeout_ms
         self._member: Member | None = None
         self._listener = heartbeats.Listener(self._session, self._session.news.set)

@@ -1,0 +1,1 @@
+"""Who a client is (`gate`, `login`, `passwords`), and what the ACLs let it do (`rules`, `authorizer`)."""
