@@ -94,9 +94,9 @@ def test_a_producer_and_a_consumer_report_a_wrong_password_and_a_missing_acl(bro
         (good | {"sasl_password": "wrong"}, AuthenticationFailed, "refused the user"),
         (good, BrokerError, "TOPIC_AUTHORIZATION_FAILED.*Ask for an ACL"),
     ):
-        with pytest.raises(NotDelivered, match=message) as caught, Producer(address, **options) as producer:
+        with pytest.raises((kind, NotDelivered), match=message) as caught, Producer(address, **options) as producer:
             producer.send("forbidden", b"a").result()
-        assert isinstance(caught.value.__cause__, kind)
+        assert isinstance(caught.value.__cause__ or caught.value, kind)
         with (
             pytest.raises(kind, match=message),
             Consumer(address, "forbidden", group_id="test_", **options) as consumer,

@@ -123,7 +123,8 @@ def test_kafka_lets_our_client_in_and_denies_what_ottla_denies(start_broker, key
     ports = dict(zip(PROTOCOLS, [kafka.port, *free_ports(3)], strict=True))
     settings = secured(keys, users, ports.values()) | {"listener.name.sasl_ssl.connections.max.reauth.ms": 2000}
     settings["listeners"] += f",CONTROLLER://{HOST}:{kafka.controller_port}"
-    kafka.settings |= settings
+    protocols = ",".join(["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in PROTOCOLS)])
+    kafka.settings |= settings | {"listener.security.protocol.map": protocols}
     ottla = start_broker(secured(keys, users))
     with kafka, Wire(kafka.port) as wire:
         scenes = []
