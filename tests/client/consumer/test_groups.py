@@ -20,7 +20,6 @@ JAVA_NAMES = {
     "sticky": "Sticky",
     "cooperative-sticky": "CooperativeSticky",
 }
-STYLES = [{"partition_assignment_strategy": name} for name in JAVA_NAMES] + [{"group_protocol": "consumer"}]
 
 
 class Diary(list):
@@ -46,10 +45,22 @@ def share(*members):
     return poll_until(lambda _: all(len(held(member)) == 4 // len(members) for member in members), *members)
 
 
-@pytest.mark.parametrize("style", STYLES, ids=lambda style: next(iter(style.values())))
-def test_members_come_and_go_and_each_record_is_read_once(request, scene, style):
-    if "group_protocol" in style and request.node.callspec.params["bootstrap"] == "ottla":
-        scene = request.getfixturevalue("own_scene")  # The shared broker's heartbeats are five seconds apart.
+@pytest.mark.parametrize("assignor", JAVA_NAMES)
+def test_classic_members_come_and_go(scene, assignor):
+    check_each_record_is_read_once(scene, partition_assignment_strategy=assignor)
+
+
+def test_members_come_and_go_under_the_consumer_protocol(own_scene):
+    check_each_record_is_read_once(own_scene, group_protocol="consumer")
+
+
+@pytest.mark.slow
+@pytest.mark.whole
+def test_members_come_and_go_with_heartbeats_five_seconds_apart(scene):
+    check_each_record_is_read_once(scene, group_protocol="consumer")
+
+
+def check_each_record_is_read_once(scene, **style):
     scene.create(4, numbers(50))
     diary = Diary()
     first = scene.member(max_poll_records=1, **style, **diary.callbacks)
