@@ -12,6 +12,7 @@ from ottla.broker.settings.environment import read_environment, with_listeners
 from ottla.broker.settings.facts import Kind
 from ottla.broker.settings.listeners import read_listeners
 from ottla.broker.settings.screening import screen
+from ottla.broker.settings.securing import with_security
 from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows
 from ottla.broker.settings.values import check_plain, parse_value
 from ottla.textfiles.entry import Entry, SettingsError, shown
@@ -98,6 +99,7 @@ def _build(entries: Mapping[str, Entry], warnings: list[str], data_dir: str | No
     if entries:
         _check_together(settings, entries)
         check_cluster_settings(settings, entries)
+        settings = with_security(settings, entries, warnings)
     return settings
 
 
