@@ -19,6 +19,9 @@ _HOMES = {
     "CommitFailed": "client.errors",
     "Evicted": "client.errors",
     "UndecodableRecord": "client.errors",
+    "AuthenticationFailed": "client.errors",
+    "ProtocolMismatch": "client.errors",
+    "UntrustedCertificate": "client.errors",
     "BrokerError": "client.errors",
     "ClientError": "client.errors",
     "CorruptRecords": "client.errors",
@@ -54,6 +57,7 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.admin.descriptions import NewTopic as NewTopic
     from ottla.client.consumer.asynchronous import AsyncConsumer as AsyncConsumer
     from ottla.client.consumer.blocking import Consumer as Consumer
+    from ottla.client.errors import AuthenticationFailed as AuthenticationFailed
     from ottla.client.errors import BrokerError as BrokerError
     from ottla.client.errors import ClientError as ClientError
     from ottla.client.errors import CommitFailed as CommitFailed
@@ -66,11 +70,13 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.client.errors import OffsetOutOfRange as OffsetOutOfRange
     from ottla.client.errors import OutcomeUnknown as OutcomeUnknown
     from ottla.client.errors import ProducerFenced as ProducerFenced
+    from ottla.client.errors import ProtocolMismatch as ProtocolMismatch
     from ottla.client.errors import TimedOut as TimedOut
     from ottla.client.errors import TransactionAborted as TransactionAborted
     from ottla.client.errors import UndecodableRecord as UndecodableRecord
     from ottla.client.errors import Unreachable as Unreachable
     from ottla.client.errors import UnsupportedBroker as UnsupportedBroker
+    from ottla.client.errors import UntrustedCertificate as UntrustedCertificate
     from ottla.client.producer.asynchronous import AsyncProducer as AsyncProducer
     from ottla.client.producer.blocking import Producer as Producer
     from ottla.client.producer.delivery import Delivery as Delivery

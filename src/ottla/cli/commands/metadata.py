@@ -20,7 +20,13 @@ def metadata() -> None:
 @click.option(
     "--timeout-ms", type=click.IntRange(1), default=6000, metavar="N", show_default=True, help="To reach ZooKeeper."
 )
-def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
+@click.option(
+    "--settings",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A broker's file, for a ZooKeeper that needs a password or TLS.",
+)
+def migrate(data_dir: Path, zookeeper: str, timeout_ms: int, settings: Path | None) -> None:
     """Move a stopped cluster's metadata from SQLite to ZooKeeper.
 
     Records stay where they are. If the command is interrupted, run it again.
@@ -32,6 +38,8 @@ def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
     refuse_windows("this command")
     import asyncio
 
+    from ottla.broker.choose_store import zookeeper_protection
+    from ottla.broker.settings import load_settings
     from ottla.metadata.stores import migration
     from ottla.metadata.stores.sqlite import FILE_NAME
     from ottla.metadata.stores.sqlite.retirement import RETIRED_SUFFIX
@@ -39,7 +47,8 @@ def migrate(data_dir: Path, zookeeper: str, timeout_ms: int) -> None:
 
     path = str(data_dir / FILE_NAME)
     connect = parse_connect(zookeeper)
-    image = asyncio.run(migration.migrate(path, connect, timeout_ms))
+    protection = zookeeper_protection(load_settings(settings)[0])
+    image = asyncio.run(migration.migrate(path, connect, timeout_ms, protection))
     click.echo(
         f"Moved cluster {image.cluster_id} to ZooKeeper at revision {image.revision}.\n"
         f"The old store is now {path}{RETIRED_SUFFIX}.\n\n"
