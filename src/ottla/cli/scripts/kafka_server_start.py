@@ -1,0 +1,5 @@
+"""`kafka-server-start.sh`."""
+
+from ottla.cli.scripts.server import start as main
+
+__all__ = ["main"]
