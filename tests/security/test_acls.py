@@ -222,6 +222,14 @@ def test_a_pattern_matches_only_what_its_member_may_describe(broker, admin, alic
     grant(admin, "alice", "deny Describe topic re-a")
     assert alice.call(apis.CONSUMER_GROUP_DESCRIBE, ConsumerGroupDescribeRequest(["re"])).groups[0].error_code == DENIED
     wait_until(lambda: is_given("re-b"), "the other topic", 20)
+    # A new coordinator does not know who the members are until it hears from them.
+    wire = broker.restart().connect()
+    wire.create_topic("re-c")
+    find_coordinator(wire, "re", 0)
+    describe = ConsumerGroupDescribeRequest(["re"])
+    epoch = patiently(lambda: wire.call(apis.CONSUMER_GROUP_DESCRIBE, describe).groups[0]).group_epoch
+    broker.advance_clock(3000)
+    assert wire.call(apis.CONSUMER_GROUP_DESCRIBE, describe).groups[0].group_epoch == epoch
 
 
 def test_denials_are_logged_at_a_bounded_rate(start_broker, dial, caplog):

@@ -166,6 +166,7 @@ def test_a_java_clients_file_is_honoured_and_shows_no_secret(broker, keys, tmp_p
         ("SECURITY_PROTOCOL=SSL", "Did you mean security.protocol"),
         ("sasl.mechanism=GSSAPI", "it must be one of"),
         ("sasl.username=a\nsasl.password=hunter2", "security_protocol is PLAINTEXT"),
+        ("security.protocol=SASL_PLAINTEXT\nssl.ca.location=ca.pem", "Set that to SSL or SASL_SSL"),
         ("security.protocol=SASL_PLAINTEXT", "needs a user"),
         ("security.protocol=SASL_PLAINTEXT\nsasl.jaas.config=hunter2", "sasl_jaas_config cannot be used"),
         ("security.protocol=SSL\nssl.ca.location=/no/such.pem", "cannot read the trust store"),

@@ -1,16 +1,14 @@
 """A cluster's nodes in ZooKeeper, closed by digest authentication and reached by TLS."""
 
-import asyncio
 import contextlib
 
 import pytest
+from click.testing import CliRunner
 from kazoo.client import KazooClient
 from kazoo.exceptions import NoAuthError
 
-from ottla.broker.choose_store import zookeeper_protection
-from ottla.broker.settings import parse_settings
+from ottla.cli.commands.metadata import metadata
 from ottla.metadata.store import StoreUnavailable
-from ottla.metadata.stores.migration import migrate
 from ottla.metadata.stores.zookeeper import parse_connect
 from tests.support.processes import HOST, free_ports
 from tests.support.security import create_user, grant
@@ -78,10 +76,10 @@ def test_users_and_acls_migrate_to_a_zookeeper_that_is_reached_by_tls(start_brok
     grant(admin, "bob", "Write topic t")
     broker.stop()
     with ZooKeeperProcess(tmp_path / "zookeeper", server_settings):
-        protection = zookeeper_protection(parse_settings(settings)[0])
-        asyncio.run(
-            migrate(f"{broker.data_dir}/metadata.db", parse_connect(settings["zookeeper.connect"]), 60_000, protection)
-        )
+        (file := tmp_path / "server.properties").write_text("".join(f"{key}={settings[key]}\n" for key in settings))
+        places = ["--data-dir", str(broker.data_dir), "--zookeeper", settings["zookeeper.connect"]]
+        result = CliRunner().invoke(metadata, ["migrate", *places, "--settings", str(file), "--timeout-ms", "60000"])
+        assert result.exit_code == 0, result
         broker.settings |= settings
         wire = dial(broker.start(), "bob")
         assert (wire.produce("t", batch_of(b"a")).error_code, wire.fetch("t", 0).error_code) == (0, 29)

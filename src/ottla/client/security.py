@@ -37,20 +37,23 @@ def check_unknown_entry(entry: Entry, likely: str | None) -> None:
 
 def security_of(config: "ClientConfig") -> Security:
     protocol = config.security_protocol
-    if protocol == "PLAINTEXT":
-        _check_none_is_given(config)
+    if not protocol.endswith("SSL"):
+        _check_none_is_given(config, "ssl_", "SSL or SASL_SSL")
+    if not protocol.startswith("SASL"):
+        _check_none_is_given(config, "sasl_", "SASL_SSL or SASL_PLAINTEXT")
     return Security(
         _contexts(config) if protocol.endswith("SSL") else None,
         _credentials(config) if protocol.startswith("SASL") else None,
     )
 
 
-def _check_none_is_given(config: "ClientConfig") -> None:
+def _check_none_is_given(config: "ClientConfig", prefix: str, wanted: str) -> None:
     """Someone who gives a password or a certificate, and forgets the protocol, must not send records in the clear."""
     for name in config.__struct_fields__:
-        if name.startswith(("ssl_", "sasl_")) and name.endswith(_MATERIAL) and getattr(config, name):
-            wanted = "SSL or SASL_SSL" if name.startswith("ssl_") else "SASL_SSL or SASL_PLAINTEXT"
-            raise InvalidUse(f"{name} is set, and security_protocol is PLAINTEXT. Set that to {wanted}.")
+        if name.startswith(prefix) and name.endswith(_MATERIAL) and getattr(config, name):
+            raise InvalidUse(
+                f"{name} is set, and security_protocol is {config.security_protocol}. Set that to {wanted}."
+            )
 
 
 def _contexts(config: "ClientConfig") -> Contexts:
