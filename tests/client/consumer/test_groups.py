@@ -171,6 +171,17 @@ def test_a_static_member_returns_to_its_partitions_unnoticed(own_scene, protocol
     assert (held(returned), diary) == (before, entries)
 
 
+def test_a_static_member_that_ended_between_two_cooperative_rounds_leaves_no_partition_unowned(own_scene):
+    own_scene.create(4)
+    cooperative = {"partition_assignment_strategy": "cooperative-sticky"}
+    ending = own_scene.member(group_instance_id="a", on_revoked=lambda _: ending.close(), **cooperative)
+    share(ending)
+    other = own_scene.member(**cooperative)
+    other.poll(0)
+    assert list(ending) == []
+    share(own_scene.member(group_instance_id="a", **cooperative), other)
+
+
 def test_a_static_member_that_was_replaced_stays_out(scene):
     scene.create(4)
     share(old := scene.member(group_instance_id="a"))

@@ -5,10 +5,11 @@ import functools
 
 from ottla.client.consumer.assignors import ASSIGNORS
 from ottla.client.consumer.asynchronous import AsyncConsumer
-from ottla.client.errors import ClientError, CommitFailed, Evicted, OutcomeUnknown, TimedOut
+from ottla.client.errors import BrokerError, ClientError, CommitFailed, Evicted, OutcomeUnknown, TimedOut
 from ottla.client.group_offsets import GroupOffsets
 from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.records import TopicPartition
+from ottla.protocol.errors import ErrorCode
 from tests.simulation.caller import Caller, create_topic
 from tests.simulation.ledger import verdicts
 from tests.simulation.members import HEARTBEAT_MS, REBALANCE_MS, SESSION_MS
@@ -82,6 +83,10 @@ class Consumers(Workload):
                     await member.live()
             except HandlerFailed:
                 self.world.note("its handler has failed", by=name)
+            except BrokerError as error:  # A coordinator may go back to an earlier member id of this instance.
+                if error.code != ErrorCode.FENCED_INSTANCE_ID or self.options["group_protocol"] != "classic":
+                    raise
+                self.world.note(str(error), by=name)
             self.members[name] = None
 
     async def verify(self):

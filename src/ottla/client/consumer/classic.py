@@ -42,6 +42,8 @@ class ClassicMember(GroupMember):
     async def _follow_assignments(self) -> None:
         holdings = self._holdings
         is_cooperative = all(assignor.is_cooperative for assignor in self._config.assignors)
+        # A static member returns without a rebalance, and may have ended while it owed the group a second round.
+        may_owe_round = is_cooperative and self._instance_id is not None
         while True:
             if not is_cooperative:
                 await holdings.revoke(holdings.cursors)
@@ -52,8 +54,9 @@ class ClassicMember(GroupMember):
             moving = holdings.cursors.keys() - self._share
             await holdings.revoke(moving)
             await holdings.grant(self._share - holdings.cursors.keys())
-            if not moving:  # Or else their next owner is waiting for the next generation.
+            if not (moving or may_owe_round):  # Or else their next owner is waiting for the next generation.
                 await self._changed.until(self._is_outdated)
+            may_owe_round = False
 
     def _is_outdated(self) -> bool:
         return (
