@@ -18,6 +18,12 @@ RawRecord = ConsumerRecord[bytes, bytes]
 SUFFIX = "-dlt"
 HEADER_ROOM_BYTES = 32 << 10  # More than these headers add to a record.
 
+# Spring's headers in a retry topic.
+ATTEMPTS = b"retry_topic-attempts"  # The number of the next one, in four bytes.
+DUE = b"retry_topic-backoff-timestamp"
+FIRST_TIMESTAMP = b"retry_topic-original-timestamp"
+REDRIVEN_FOR = b"ottla-redriven-for"  # The group that failed on a record. Other groups' listeners pass over it.
+
 _PREFIX = b"kafka_dlt-"
 _RETRY_PREFIX = b"kafka_"  # Spring's @RetryableTopic writes the same headers under this one.
 _FIELDS = ("original-", "exception-", "key-exception-")
@@ -79,7 +85,7 @@ def failure_headers(
 
 def own_headers(headers: Iterable[Header]) -> list[Header]:
     """Without those that an earlier failure added."""
-    return [header for header in headers if not header[0].startswith(_OWN)]
+    return [header for header in headers if not header[0].startswith(_OWN) and header[0] != REDRIVEN_FOR]
 
 
 def read_dead_letter(record: RawRecord) -> DeadLetter:
