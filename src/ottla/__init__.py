@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _HOMES = {
+    "App": "apps.listeners.app",
+    "Acknowledgement": "apps.listeners.arguments",
+    "Outbox": "apps.listeners.arguments",
+    "ListenerFailed": "apps.listeners.outcome",
     "AsyncAdmin": "client.admin.asynchronous",
     "Admin": "client.admin.blocking",
     "CommittedOffset": "client.admin.descriptions",
@@ -50,6 +54,10 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:  # A test holds this list to the one above.
+    from ottla.apps.listeners.app import App as App
+    from ottla.apps.listeners.arguments import Acknowledgement as Acknowledgement
+    from ottla.apps.listeners.arguments import Outbox as Outbox
+    from ottla.apps.listeners.outcome import ListenerFailed as ListenerFailed
     from ottla.client.admin.asynchronous import AsyncAdmin as AsyncAdmin
     from ottla.client.admin.blocking import Admin as Admin
     from ottla.client.admin.descriptions import CommittedOffset as CommittedOffset
