@@ -13,18 +13,27 @@ from tests.chaos.faults import Fault, Scene, faults_for
 from tests.support.bank_workload import BankTraffic
 from tests.support.cluster import ProcessCluster, session_timeout
 from tests.support.history import Anomaly
+from tests.support.own_client_traffic import OwnClientTraffic
 from tests.support.record_traffic import RecordTraffic
 from tests.support.trial import Traffic, Trial
 from tests.support.zookeeper import USUAL_TICK, ZooKeeperProcess
 
 # They run side by side. A new one needs only a line here.
-WORKLOADS: dict[str, Callable[[ProcessCluster], Traffic]] = {"records": RecordTraffic, "bank": BankTraffic}
+WORKLOADS: dict[str, Callable[[ProcessCluster], Traffic]] = {
+    "records": RecordTraffic,
+    "bank": BankTraffic,
+    "own-client": OwnClientTraffic,
+}
 
-# Rolls, checkpoints and returns to preferred leaders come often, so that faults fall among them.
+# Rolls, checkpoints, heartbeats and returns to preferred leaders come often, so that faults fall among them.
 BUSY_SETTINGS = {
     "log.segment.bytes": 1 << 20,
     "log.flush.offset.checkpoint.interval.ms": 2000,
     "leader.imbalance.check.interval.seconds": 3,
+    "group.consumer.heartbeat.interval.ms": 500,
+    "group.consumer.min.heartbeat.interval.ms": 500,
+    "group.consumer.session.timeout.ms": 6000,
+    "group.consumer.min.session.timeout.ms": 6000,
 }
 
 
