@@ -1,5 +1,6 @@
 """Provokes each of the doctor's findings."""
 
+import contextlib
 import os
 import socket
 
@@ -175,6 +176,25 @@ def test_a_wrongly_advertised_address_is_named_with_the_one_that_works(broker, t
                 found = findings(Operator(f"127.0.0.1:{misled.port}"), code=5)
                 assert f"127.0.0.1:{port}" in found[code]
                 assert code == "wrong-cluster" or f"127.0.0.1:{misled.port}" in found[code]
+
+
+def test_an_address_that_swallows_connections_is_waited_for_only_once(tmp_path):
+    """As a firewall does. The client's timeout is short, so this may take some tries on a busy machine."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.setblocking(False)
+        settings = {"advertised.listeners": f"PLAINTEXT://127.0.0.1:{silent.getsockname()[1]}"}
+        with ThreadBroker(tmp_path, settings) as misled:
+            ottla = Operator(f"127.0.0.1:{misled.port}")
+
+            def tries_of_a_diagnosis():
+                result, tries = ottla("doctor --api-timeout 600ms", None), 0
+                with contextlib.suppress(BlockingIOError):
+                    while True:
+                        silent.accept()[0].close()
+                        tries += 1
+                return "sends clients on to" in result.stdout and tries
+
+            wait_until(lambda: tries_of_a_diagnosis() == 1, "a diagnosis that tries the address once")
 
 
 def test_a_dead_broker_leaves_partitions_offline_weak_or_short_of_a_replica():

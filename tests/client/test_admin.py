@@ -9,9 +9,10 @@ import pytest
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.blocking import Admin
 from ottla.client.admin.descriptions import CommittedOffset, ConfigResource, CreatedTopic, NewTopic
-from ottla.client.errors import BrokerError, InvalidUse
+from ottla.client.errors import BrokerError, InvalidUse, OutcomeUnknown, TimedOut
 from ottla.client.records import TopicPartition
 from ottla.protocol.errors import ErrorCode
+from ottla.testing import Cluster
 from tests.support import scenes
 from tests.support.waiting import wait_until
 
@@ -193,3 +194,34 @@ def test_a_transaction_is_aborted_in_one_partition(admin, bootstrap, topic, firs
 def test_a_call_that_cannot_work_says_why(ottla_address, call, cause):
     with Admin(ottla_address) as admin, pytest.raises(InvalidUse, match=cause):
         call(admin)
+
+
+def test_a_batch_costs_one_request_for_each_broker_and_outlives_one_of_them():
+    with Cluster(3) as cluster, Admin(cluster.bootstrap_servers) as admin:
+        cluster.create_topic("t", 12, 1)
+        leaders = {one.topic_partition: one.leader for one in admin.describe_topics(["t"])["t"].partitions}
+        cluster.fail_next("ListOffsets", "TOPIC_AUTHORIZATION_FAILED", broker=1)
+        cluster.fail_next("ListOffsets", "NOT_LEADER_OR_FOLLOWER", broker=2)
+        cluster.cut(3)
+        ends = admin.list_offsets(leaders, partial=True)
+        assert ends == {place: 0 for place, leader in leaders.items() if leader == 2}
+        kinds = {leaders[place]: type(error) for place, error in ends.errors.items()}
+        assert (len(ends.errors), kinds[1], kinds[3].is_retriable) == (8, BrokerError, True)
+        assert list(admin.list_groups(partial=True).errors) == ["broker 3"]
+        cluster.heal()
+        assert admin.list_offsets(leaders) == dict.fromkeys(leaders, 0)
+
+
+def test_a_change_that_runs_out_of_time_in_flight_has_an_unknown_outcome():
+    with Cluster() as cluster, Admin(cluster.bootstrap_servers, default_api_timeout_ms=200) as admin:
+        cluster.drop_next_reply("CreateTopics", silent=True)
+
+        def outcome():
+            try:
+                admin.create_topic("t")
+            except TimedOut:  # On a busy machine, before anything was sent.
+                return None
+            except OutcomeUnknown as error:
+                return str(error)
+
+        assert "create topic 't' may have taken effect" in wait_until(outcome, "the request to be sent")

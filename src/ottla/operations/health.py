@@ -50,11 +50,9 @@ class ClusterHealth(msgspec.Struct, frozen=True):
 
 
 async def check_health(admin: AsyncAdmin) -> ClusterHealth:
-    cluster, topics, answers, moving = await asyncio.gather(
-        admin.describe_cluster(),
-        admin.describe_topics(partial=True),
-        admin.identify_brokers(),
-        admin.list_reassignments(),
+    answers = await admin.identify_brokers()  # First, so that the other questions avoid an address that is silent.
+    cluster, topics, moving = await asyncio.gather(
+        admin.describe_cluster(), admin.describe_topics(partial=True), admin.list_reassignments()
     )
     partitions = partitions_of(topics)
     lacking = [

@@ -109,6 +109,8 @@ class _Delivery(Generic[K, V]):
 
     async def _visit(self, address: Address, keys: list[K]) -> None:
         try:
+            if self._is_partial and not self._is_change and (silence := self._cluster.recent_silence(address)):
+                raise silence.with_traceback(None)
             connection = await self._cluster.connect(address)
             self._in_flight.update(keys)
             answers = await self._ask(connection, keys)
