@@ -1,5 +1,6 @@
 """What all commands share: finding the cluster, exit codes, prompts, pipes, completion and help."""
 
+import contextlib
 import os
 import pty
 import re
@@ -42,6 +43,18 @@ def deaf():
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield bound
+
+
+@contextlib.contextmanager
+def interruptible(*arguments, **options):
+    """A shell's background job ignores SIGINT, and would pass that on."""
+    program = "import signal, ottla.cli; signal.signal(signal.SIGINT, signal.default_int_handler); ottla.cli.main()"
+    with subprocess.Popen([sys.executable, "-c", program, *arguments], stderr=subprocess.PIPE, **options) as child:
+        try:
+            yield child
+            child.wait()
+        finally:
+            child.kill()
 
 
 def address(bound):
@@ -92,8 +105,7 @@ def test_a_change_whose_answer_is_lost_is_not_repeated(cluster, ottla):
 def test_a_person_at_a_terminal_is_asked(cluster, ottla, answer, code):
     cluster.create_topic(name := f"asked-{code}")
     keyboard, terminal = pty.openpty()
-    command = [*OTTLA, "topics", "delete", name]
-    with subprocess.Popen(command, stdin=terminal, stderr=subprocess.PIPE, env=os.environ | ottla.environment) as child:
+    with interruptible("topics", "delete", name, stdin=terminal, env=os.environ | ottla.environment) as child:
         question = f"Delete {name}, with 0 records? [y/N] ".encode()
         assert child.stderr.read(len(question)) == question
         child.send_signal(signal.SIGINT) if answer is None else os.write(keyboard, answer)
@@ -105,8 +117,8 @@ def test_a_person_at_a_terminal_is_asked(cluster, ottla, answer, code):
 
 def test_ctrl_c_ends_a_wait_quietly(deaf):
     deaf.listen()
-    command = [*OTTLA, "groups", "list", "-b", address(deaf), "--api-timeout", "1h"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as child, deaf.accept()[0] as connection:
+    command = ["groups", "list", "-b", address(deaf), "--api-timeout", "1h"]
+    with interruptible(*command) as child, deaf.accept()[0] as connection:
         connection.recv(1)
         child.send_signal(signal.SIGINT)
         assert (child.stderr.read(), child.wait()) == (b"", Exit.INTERRUPTED)
