@@ -5,7 +5,7 @@ import pytest
 from ottla.protocol.batch import Record, build_batch, read_header
 from ottla.protocol.errors import Refusal
 from ottla.storage.errors import DamagedLog
-from ottla.storage.flushing import checkpoint
+from ottla.storage.flushing import checkpoint, flush
 from ottla.storage.truncation import restart_at, truncate
 from tests.storage.rig import START_MS, Rig
 
@@ -71,3 +71,15 @@ def test_gap_too_wide_for_an_index_is_refused(run):
     with pytest.raises(Refusal, match="cannot follow"):
         rig.write(build_batch([Record(None, b"", START_MS)]), gap=2**31)
     assert rig.base_offsets() == [0, 1]
+
+
+@pytest.mark.parametrize(("number", "offset"), [(1, 14), (1, 7), (2, 14)])
+def test_changed_offset_at_a_segments_end_does_not_make_a_torn_tail_of_flushed_records(run, number, offset):
+    """It lands past the flushed offset, just on it, or in the last segment."""
+    rig = with_gaps(run, 2, 0, 0, 0, 0, 0, segment_bytes=200)
+    run(flush(rig.log))
+    rig.disk.open(rig.paths(".log")[number]).write(offset.to_bytes(8), 100)
+    files = rig.segment_files()
+    with pytest.raises(DamagedLog, match="byte 100"):
+        rig.reopen()
+    assert rig.segment_files() == files

@@ -8,6 +8,7 @@ import msgspec
 
 from ottla.protocol.batch import CONTROL, HEADER_BYTES, TRANSACTIONAL, BatchHeader, build_single, read_records
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.primitives import MalformedMessage
 
 _KEY = struct.Struct(">hh")  # Version, type.
 _VALUE = struct.Struct(">hi")  # Version, coordinator epoch.
@@ -59,7 +60,10 @@ def read_marker(batch: memoryview, header: BatchHeader) -> Marker | None:
         start, coordinator_epoch = _USUAL_BODY.unpack_from(batch, HEADER_BYTES)
         if start in _USUAL_STARTS:
             return Marker(header.producer_id, header.producer_epoch, coordinator_epoch, _USUAL_STARTS[start])
-    for key, value, *_ in read_records(batch, header):
-        if key and value and (kind := _KEY.unpack_from(key)[1]) in (_ABORT, _COMMIT):
-            return Marker(header.producer_id, header.producer_epoch, _VALUE.unpack_from(value)[1], kind == _COMMIT)
+    try:
+        for key, value, *_ in read_records(batch, header):
+            if key and value and (kind := _KEY.unpack_from(key)[1]) in (_ABORT, _COMMIT):
+                return Marker(header.producer_id, header.producer_epoch, _VALUE.unpack_from(value)[1], kind == _COMMIT)
+    except struct.error as error:
+        raise MalformedMessage("a transaction marker is cut short") from error
     return None

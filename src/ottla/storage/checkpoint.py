@@ -4,9 +4,11 @@
 `flushed-offset` moves the known point on between checkpoints, and still tells it if the checkpoint is lost.
 """
 
+import itertools
 import struct
 
 import msgspec
+from msgspec.structs import astuple
 
 from ottla.host import Disk, File
 from ottla.storage.config import NEVER
@@ -66,9 +68,38 @@ def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
         return Checkpoint(FORMAT)
     if not (content := unseal(sealed)):
         raise DamagedLog(f"{path} does not match its CRC")
-    if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
-        raise UnusableFolder(f"{path} has format {found}, and this Ottla reads up to {FORMAT}. Upgrade Ottla.")
-    return msgspec.json.decode(content, type=Checkpoint)
+    try:
+        if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
+            raise UnusableFolder(f"{path} has format {found}, and this Ottla reads up to {FORMAT}. Upgrade Ottla.")
+        checkpoint = msgspec.json.decode(content, type=Checkpoint)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedLog(f"{path} cannot be read: {error}") from error
+    if not _is_possible(checkpoint):
+        raise DamagedLog(f"{path} describes no log that can exist")
+    return checkpoint
+
+
+def _is_possible(checkpoint: Checkpoint) -> bool:
+    """A CRC vouches only for the device. Recovery deletes by these numbers, and holds them in 64 bits."""
+    return (
+        0 <= checkpoint.start_offset <= checkpoint.end_offset
+        and all(-(2**31) <= epoch < 2**31 for epoch, _ in checkpoint.epochs)
+        and all(first.end_offset == second.base_offset for first, second in itertools.pairwise(checkpoint.segments))
+        and all(map(_is_possible_segment, checkpoint.segments))
+    )
+
+
+def _is_possible_segment(segment: SegmentSummary) -> bool:
+    index, newest_offset = segment.index, segment.index.max_timestamp_offset - segment.base_offset
+    places = (segment.base_offset, segment.size_bytes, index.offsets_bytes, index.times_bytes, index.aborts_bytes)
+    times = (segment.first_timestamp, segment.first_write_ms, segment.last_write_ms)
+    return (
+        min(places) >= 0
+        and all(abs(number) <= NEVER for number in (*places, *times, *astuple(index), segment.end_offset))
+        and segment.base_offset <= segment.end_offset
+        and (segment.base_offset < segment.end_offset) == (segment.size_bytes > 0)
+        and (index.max_timestamp <= index.indexed_timestamp or 0 <= newest_offset < 2**31)
+    )
 
 
 def write_flushed_offset(disk: Disk, folder: str, offset: int) -> File:
@@ -80,4 +111,4 @@ def write_flushed_offset(disk: Disk, folder: str, offset: int) -> File:
 
 def read_flushed_offset(disk: Disk, folder: str) -> int:
     content = unseal(read_file(disk, f"{folder}/flushed-offset") or b"")
-    return _OFFSET.unpack(content)[0] if content else 0
+    return _OFFSET.unpack(content)[0] if content and len(content) == _OFFSET.size else 0

@@ -161,6 +161,8 @@ class Producers:
         body = snapshot[_SNAPSHOT_HEAD.size :]
         if not body or snapshot[: _SNAPSHOT_HEAD.size] != _SNAPSHOT_HEAD.pack(_SNAPSHOT_VERSION, crc32.iscsi(body)):
             return None
+        if len(body) % _SNAPSHOT_ENTRY.size != _SNAPSHOT_COUNT.size:
+            return None
         by_id: dict[int, Producer] = {}
         for entry in _SNAPSHOT_ENTRY.iter_unpack(body[_SNAPSHOT_COUNT.size :]):
             id_, epoch, last_sequence, last_offset, delta, time, coordinator_epoch, start_offset = entry

@@ -5,6 +5,7 @@ import logging
 
 from ottla.protocol.batch import CONTROL, BatchHeader
 from ottla.protocol.markers import read_marker
+from ottla.protocol.primitives import MalformedMessage
 from ottla.storage.checkpoint import FORMAT, Checkpoint, read_checkpoint, read_flushed_offset
 from ottla.storage.compaction.leftovers import has_leftovers, settle
 from ottla.storage.config import NEVER, LogConfig
@@ -36,8 +37,10 @@ async def open_log(files: LogFiles, folder: str, config: LogConfig) -> Log:
     """Raises DamagedLog, having deleted no record, if flushed data is missing or changed."""
     try:
         return await _recover(files, folder, config)
-    except BaseException:
+    except BaseException as error:
         files.forget_folder(folder)
+        if isinstance(error, MalformedMessage):
+            raise DamagedLog(f"{folder} holds a batch that cannot be read: {error}") from error
         raise
 
 
@@ -155,17 +158,18 @@ async def _replay_tail(log: Log, later_base_offsets: list[int]) -> list[int]:
         segment = log.segments[-1]
         file_bytes = log.files.host.disk.file_size(segment.path)
         if file_bytes > segment.size_bytes:
-            await _replay_segment(log, file_bytes)
+            await _replay_segment(log, file_bytes, min(later_base_offsets, default=NEVER))
         if segment.size_bytes < file_bytes or later_base_offsets[:1] != [log.end_offset]:
             return later_base_offsets
         log.roll()  # It finds its `.log` there already.
         later_base_offsets = later_base_offsets[1:]
 
 
-async def _replay_segment(log: Log, file_bytes: int) -> None:
+async def _replay_segment(log: Log, file_bytes: int, next_base_offset: int) -> None:
     """The CRC does not cover a batch's offset, so one that skips ahead is doubted.
 
-    It is damage in a log that was never given a gap, and in any other if the next batch does not follow it.
+    It is damage in a log that was never given a gap, and in any other if the next batch does not follow it. So it is
+    if it skips the end of a flush or of its segment, where some batch must end: what follows would seem a torn tail.
     """
     segment, now_ms = log.segments[-1], log.files.host.clock.now_ms()
 
@@ -175,11 +179,14 @@ async def _replay_segment(log: Log, file_bytes: int) -> None:
 
     doubted: tuple[BatchHeader, memoryview] | None = None
     may_have_gaps = GAPS_FILE in log.files.host.disk.list_folder(log.folder)
+    known_ends = (log.flushed_offset, next_base_offset)
     async for header, batch in valid_batches(log.files, segment.file(), segment.size_bytes, file_bytes):
         next_offset = doubted[0].last_offset + 1 if doubted else log.end_offset
         is_next = header.base_offset == next_offset
         fits_index = header.last_offset - segment.base_offset <= MAX_RELATIVE_OFFSET
         if not (fits_index and (is_next or (may_have_gaps and log.may_take(header, next_offset)))):
+            return
+        if not is_next and any(next_offset < end <= header.last_offset for end in known_ends):
             return
         if doubted:
             take(*doubted)

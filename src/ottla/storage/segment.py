@@ -23,6 +23,7 @@ from ottla.protocol.batch import (
     read_header,
 )
 from ottla.protocol.markers import read_marker
+from ottla.protocol.primitives import MalformedMessage
 from ottla.storage.errors import DamagedLog, DiskFailure
 from ottla.storage.files import LogFiles, NotReady
 from ottla.storage.index import IndexSummary, SegmentIndex
@@ -276,7 +277,10 @@ class Segment:
         transactions = OpenTransactions(self.open_transactions)
         for position, header in self.walk(0):
             index.note(header, position, header.size_bytes, self.index_interval_bytes)
-            marker = read_marker(self.read_batch(position, header), header) if header.attributes & CONTROL else None
+            try:
+                marker = read_marker(self.read_batch(position, header), header) if header.attributes & CONTROL else None
+            except MalformedMessage as error:
+                raise self.damaged(position) from error
             if aborted := transactions.note(header, marker):
                 index.note_abort(aborted)
             yield position
