@@ -33,7 +33,7 @@ def _refusal(file: Path, kind: str, cause: str) -> SettingsError:
 
 def _decode_lines(file: Path, kind: str, data: bytes) -> tuple[list[str], dict[int, str]]:
     """Decoding comes before any parsing, because the second byte of a GBK character can be a backslash."""
-    if encoding := _wide_encoding(data):
+    if encoding := wide_encoding(data):
         try:
             data = data.decode(encoding).encode()
         except UnicodeError:
@@ -56,7 +56,7 @@ def _decode_lines(file: Path, kind: str, data: bytes) -> tuple[list[str], dict[i
     return decoded, guessed
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def wide_encoding(data: bytes) -> str | None:
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
