@@ -12,6 +12,7 @@ import click
 from tests.fuzz.targets import NAMES
 
 ROOT = Path(__file__).parents[2]
+FUZZED = ("ottla/net/frames", "ottla/protocol/", "ottla/storage/", "ottla/client/consumer/")  # The rest runs plain.
 # The inlined copies of memcpy and the like would go unchecked.
 SANITIZED = "-fsanitize=address,fuzzer-no-link -fno-builtin -fno-omit-frame-pointer -O1 -g0 -gline-tables-only"
 
@@ -21,7 +22,8 @@ def build(source: Path, folder: Path) -> None:
     copy = folder / "src"
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns("*.so", "__pycache__"), dirs_exist_ok=True)
     for path in [*copy.rglob("*.py"), *copy.rglob("*.pxd")]:
-        if not (source / path.relative_to(copy)).exists():
+        name = path.relative_to(copy)
+        if not (source / name).exists() or (path.suffix == ".pxd" and not name.as_posix().startswith(FUZZED)):
             path.unlink()
     for path in copy.rglob("*.so"):  # To setup.py it is no failure if a module does not compile, so none may be stale.
         origins = [path.with_name(path.name.partition(".")[0] + suffix) for suffix in (".py", ".pxd")]
@@ -60,9 +62,9 @@ def main(target: str, inputs: tuple[str, ...], minutes: float, folder: Path) -> 
         "PYTHONMALLOC": "malloc",  # Python's own allocator would hide the ends of small objects.
         "PYTHONPATH": os.pathsep.join([str(folder / "src"), str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]),
     }
-    options = [f"-artifact_prefix={found}/", "-max_len=65536", "-timeout=120", "-print_final_stats=1"]
+    options = ["-max_len=65536", "-malloc_limit_mb=256", "-timeout=120", "-detect_leaks=0"]
     command = [sys.executable, "-m", "tests.fuzz.search", target, str(minutes * 60), corpus]
-    os.execve(sys.executable, [*command, *options, *(inputs or [corpus])], environment)
+    os.execve(sys.executable, [*command, *options, f"-artifact_prefix={found}/", *(inputs or [corpus])], environment)
 
 
 if __name__ == "__main__":

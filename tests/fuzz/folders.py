@@ -1,6 +1,8 @@
 """Partition folders as our own writers leave them, and the edits that an input makes to one."""
 
 import contextlib
+import itertools
+import re
 import struct
 from random import Random
 
@@ -10,6 +12,7 @@ from ottla.protocol.batch import Record, build_batch, seal, split_batches
 from ottla.storage import files
 from ottla.storage.compaction.cleaner import compact
 from ottla.storage.flushing import checkpoint, flush
+from ottla.storage.identity import IDENTITY_FILE
 from ottla.storage.retention import delete_before
 from tests.simulation.disk import Crashed
 from tests.storage.compaction.history import History
@@ -25,15 +28,16 @@ STORIES = (
     (12, "checkpoint"),
     (12, "checkpoint", "delete", 3, "flush", 2),
     (3, "gap", 2, "checkpoint", "gap", 1, "flush", 1, "gap", 1),
-    (14, "compact", 3, "flush", 2),
+    (14, "compact", 9, "flush", 1),
     *((14, "checkpoint", f"swap {step}") for step in ("staged", "decided", "renamed")),
 )
 
 # Which file, how, where, and the size of the bytes that follow.
 EDIT = struct.Struct(">BBHB")
-KINDS = ("overwrite", "insert", "delete", "cut", "zero", "remove", "splice", "copy")
+KINDS = ("overwrite", "insert", "delete", "cut", "zero", "remove", "splice", "copy", "nudge")
 REPAIRS = 0x80  # A bit of `how`: the file's CRCs are made right again.
 MAX_EDITS = 6
+HEADER_FIELDS = list(itertools.pairwise((0, 8, 12, 16, 17, 21, 23, 27, 35, 43, 51, 53, 57, 61)))
 
 
 def run(coroutine):
@@ -97,8 +101,13 @@ def edit(file_number, kind, position=0, data=b"", *, repairs=False):
     return EDIT.pack(file_number, KINDS.index(kind) | REPAIRS * repairs, position, len(data)) + data
 
 
+def editable(folder):
+    """Without its topic id, a folder never gets as far as recovery."""
+    return sorted(folder.keys() - {IDENTITY_FILE})
+
+
 def edited(original, edits):
-    folder, names = dict(original), sorted(original)
+    folder, names = dict(original), editable(original)
     for _ in range(MAX_EDITS):
         if len(edits) < EDIT.size:
             break
@@ -108,7 +117,7 @@ def edited(original, edits):
         content = folder.pop(name, b"")
         position %= len(content) + 1
         before, after, number = content[:position], content[position:], int.from_bytes(data[:1])
-        match KINDS[how % len(KINDS)]:
+        match KINDS[(how & ~REPAIRS) % len(KINDS)]:
             case "overwrite":
                 content = before + data + after[len(data) :]
             case "insert":
@@ -125,8 +134,27 @@ def edited(original, edits):
                 content = before + original[names[number % len(names)]][int.from_bytes(data[1:3]) :]
             case "copy" if name[0].isdigit():
                 folder[f"{int.from_bytes(data[:8]):020d}{name[20:]}"] = content
+            case "nudge":
+                content = nudged(name, content, position, int.from_bytes(data[:8], signed=True))
         folder[name] = repaired(name, content) if how & REPAIRS else content
     return folder
+
+
+def nudged(name, content, which, amount):
+    """Adds to a number in a batch's header or in a checkpoint, which blind edits would seldom hit."""
+    if is_segment(name):
+        starts = itertools.accumulate((len(batch) for _, batch in split_batches(content)), initial=0)
+        fields = [(start + at, start + end) for start in list(starts)[:-1] for at, end in HEADER_FIELDS]
+    else:
+        fields = [number.span() for number in re.finditer(rb"\d{1,19}", content)]
+    if not fields:
+        return content
+    at, end = fields[which % len(fields)]
+    if is_segment(name):
+        field = ((int.from_bytes(content[at:end]) + amount) % 256 ** (end - at)).to_bytes(end - at)
+    else:
+        field = b"%d" % (int(content[at:end]) + amount)
+    return content[:at] + field + content[end:]
 
 
 def is_segment(name):

@@ -16,12 +16,26 @@ from ottla.storage.files import LogFiles, write_file
 from ottla.storage.flushing import checkpoint
 from ottla.storage.log import GAPS_FILE
 from ottla.storage.recovery import open_log
-from tests.fuzz.folders import KINDS, SETTINGS, STORIES, contents, edit, edited, is_segment, repaired, run, written
+from tests.fuzz.folders import (
+    KINDS,
+    SETTINGS,
+    STORIES,
+    contents,
+    edit,
+    editable,
+    edited,
+    is_segment,
+    repaired,
+    run,
+    written,
+)
 from tests.simulation.disk import MemoryDisk
+from tests.storage.compaction.history import read_committed
 from tests.storage.rig import START_MS, host_on, placed
 
 FOLDER = "/data/t-0"
 CONFIG = LogConfig(**SETTINGS)
+CRC_POSITION = 17  # A batch's offset and leader epoch come before it, and it does not cover them.
 
 
 class Original(NamedTuple):
@@ -40,7 +54,10 @@ def original(number):
         for header, batch in split_batches(files[name]):
             copies.setdefault(header.last_offset, []).append((name, bytes(batch)))
     log = reopen(disk := disk_with(files))
-    flushed = {"checkpoint": read_checkpoint(disk, FOLDER).end_offset, "flushed-offset": read_flushed_offset(disk, FOLDER)}
+    flushed = {
+        "checkpoint": read_checkpoint(disk, FOLDER).end_offset,
+        "flushed-offset": read_flushed_offset(disk, FOLDER),
+    }
     return Original(files, served(log), copies, answers(log), log.start_offset, flushed)
 
 
@@ -48,10 +65,13 @@ def seeds():
     random, found = Random(0), []
     for number in range(len(STORIES)):
         found.append(bytes([number]))
-        for file_number, name in enumerate(sorted(original(number).files)):
+        for file_number, name in enumerate(editable(original(number).files)):
             harm = (random.choice(KINDS), random.randrange(500), random.randbytes(random.randint(1, 4)))
             repairs = not name.endswith("index") and random.random() < 0.3
             found.append(bytes([number]) + edit(file_number, *harm, repairs=repairs))
+            if is_segment(name) or name == "checkpoint":
+                nudge = edit(file_number, "nudge", 13 * random.randrange(5), b"\x09", repairs=name == "checkpoint")
+                found.append(bytes([number]) + nudge)
     return found
 
 
@@ -61,7 +81,7 @@ def check(data):
     files = edited(was.files, data[1:])
     changed = {name for name in files.keys() | was.files.keys() if files.get(name) != was.files.get(name)}
     # Only a fault of the writer's gives wrong content the right CRC. Recovery has to believe such a file.
-    is_misled = any(is_sealed(name, files[name]) for name in changed & files.keys())
+    is_misled = any(is_forged(was, name, files[name]) for name in changed & files.keys())
     has_its_records = not any(is_segment(name) or name == GAPS_FILE for name in changed)
     flushed_offset = max([0, *(offset for name, offset in was.flushed_offsets.items() if name not in changed)])
 
@@ -69,8 +89,9 @@ def check(data):
     try:
         log = reopen(disk)
     except (DamagedLog, UnusableFolder) as error:
-        assert FOLDER in str(error)
-        assert is_misled or not has_its_records or (is_swapping(was) and "checkpoint" in changed), error
+        may_refuse = is_misled or not has_its_records or (is_swapping(was) and "checkpoint" in changed)
+        if not (may_refuse and FOLDER in str(error)):
+            raise
         log = None
     if not is_misled:
         check_kept(was, files, contents(disk, FOLDER), flushed_offset if log else None)
@@ -79,33 +100,36 @@ def check(data):
 
     # A start does not read the records that the checkpoint describes, so harm to those shows later.
     checkpointed = 0 if "checkpoint" in changed else was.flushed_offsets["checkpoint"]
-    may_fail_later = is_misled or any(
-        files.get(name, b"").find(batch) != was.files[name].find(batch)
-        for offset, copies in was.copies.items()
-        for name, batch in copies
-        if offset < checkpointed
-    )
+    may_fail_later = is_misled or not all(is_in_place(was, files, at) for at in was.copies if at < checkpointed)
     assert log.start_offset <= log.high_watermark <= log.end_offset
     assert is_misled or log.end_offset >= flushed_offset
     try:
         batches = served(log)
         if not is_misled:
-            check_served(was, files, log, batches)
+            check_served(was, files, batches)
         if has_its_records and not is_misled:
             assert was.batches.keys() <= batches.keys()
             # What the deleted records of a log had said lives on only in its checkpoint and snapshots.
             assert was.start_offset or is_swapping(was) or answers(log) == was.answers
         check_goes_on(log, disk, batches)
-    except DamagedLog as error:
-        assert may_fail_later, error
+    except DamagedLog:
+        if not may_fail_later:
+            raise
         return f"folder {story_number}: damage shows in a read"
     return f"folder {story_number}: {'opens whole' if was.batches.keys() <= batches.keys() else 'opens shorter'}"
 
 
-def is_sealed(name, content):
-    return name.endswith((".snapshot", "checkpoint", "flushed-offset")) and (
-        name != "leader-epoch-checkpoint" and repaired(name, content) == content
-    )
+def is_forged(was, name, content):
+    if is_segment(name):
+        known = {batch[CRC_POSITION:] for copies in was.copies.values() for _, batch in copies}
+        sound = (batch for header, batch in split_batches(content) if has_valid_crc(batch, header))
+        return any(bytes(batch[CRC_POSITION:]) not in known for batch in sound)
+    has_crc = name.endswith(".snapshot") or name in ("checkpoint", "flushed-offset")
+    return has_crc and repaired(name, content) == content
+
+
+def is_in_place(was, files, offset):
+    return all(files.get(name, b"").find(batch) == was.files[name].find(batch) for name, batch in was.copies[offset])
 
 
 def is_swapping(was):
@@ -122,17 +146,22 @@ def check_kept(was, before, after, flushed_offset):
             assert any(batch in content for _, batch in copies for content in segments), f"offset {offset} is deleted"
 
 
-def check_served(was, files, log, batches):
+def check_served(was, files, batches):
     """All that lies before the first harm is served as it was written."""
+    if files.keys() - was.files.keys() or GAPS_FILE in was.files.keys() - files.keys():
+        return
+    owed = []
     for offset in was.batches:
-        copies = was.copies[offset]
-        if GAPS_FILE in was.files.keys() - files.keys() or files.keys() - was.files.keys():
-            return
-        if any(files.get(name, b"").find(batch) != was.files[name].find(batch) for name, batch in copies):
-            return
-        assert batches.get(offset) in [batch for _, batch in copies], f"offset {offset} is not served"
-        if any(was.files[name].endswith(batch) and files[name] != was.files[name] for name, batch in copies):
-            return
+        if not is_in_place(was, files, offset):
+            break
+        owed.append(offset)
+        if any(
+            was.files[name].endswith(batch) and files[name] != was.files[name] for name, batch in was.copies[offset]
+        ):
+            break
+    # After a gap, a batch is believed only if the next one follows it.
+    for offset in owed[:-1] if GAPS_FILE in files else owed:
+        assert batches.get(offset) in [batch for _, batch in was.copies[offset]], f"offset {offset} is not served"
 
 
 def check_goes_on(log, disk, batches):
@@ -182,11 +211,12 @@ def served(log):
 
 def answers(log):
     """What the other files exist to tell."""
+    log.high_watermark = log.end_offset
     with log.files.blocking():
         return (
             log.epochs.starts,
-            log.aborted_between(log.start_offset, log.end_offset),
+            read_committed(log),
             [log.find_timestamp(START_MS + delta) for delta in (0, 5, 10)],
-            dict(log.producers.open_transactions),
+            log.last_stable_offset,
             {id_: (producer.epoch, producer.last_sequence) for id_, producer in log.producers.items()},
         )
