@@ -60,6 +60,13 @@ def test_empty_log_does_without_its_segment(run):
     assert rig.reopen().end_offset == 0
 
 
+def test_a_file_whose_name_is_too_large_for_an_offset_is_no_segment(on_disk):
+    rig = on_disk()
+    stored = rig.append(3)
+    rig.disk.open(f"{rig.folder}/{2**63:020d}.log", create=True)
+    assert (rig.reopen().end_offset, rig.read_all()) == (3, stored)
+
+
 def test_checkpoint_of_a_newer_format_is_refused(run):
     rig = Rig(run)
     write_checkpoint(rig.disk, rig.folder, Checkpoint(FORMAT + 1))

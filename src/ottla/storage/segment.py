@@ -59,7 +59,8 @@ def file_stem(folder: str, offset: int) -> str:
 def offsets_named(names: list[str], suffix: str) -> list[int]:
     """The offsets that name the files of one kind, in order."""
     stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
-    return sorted(int(stem) for stem in stems if len(stem) == 20 and stem.isascii() and stem.isdigit())
+    numbers = (int(stem) for stem in stems if len(stem) == 20 and stem.isascii() and stem.isdigit())
+    return sorted(number for number in numbers if number.bit_length() < 64)
 
 
 class Segment:
