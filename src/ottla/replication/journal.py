@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """A partition of an internal topic as its coordinator uses it: records in and out, and errors in clients' terms."""
 
 import asyncio

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """A leader's part in ending a transaction: it writes the marker, unless that is stale."""
 
 from collections.abc import Callable
@@ -53,7 +54,7 @@ class Marking:
         left = []
         for name in partitions:
             try:
-                partition = self._replicas.get(*name)
+                partition = self._replicas.get(name[0], name[1])
                 if partition.commits_at_once and partition.is_acknowledged(
                     self._mark(partition, marker, version), ACKS_ALL
                 ):
@@ -76,12 +77,13 @@ class Marking:
 
 def check_marker(producer: Producer | None, marker: Marker, has_own_epoch: bool) -> None:
     """A marker that was sent twice, or by a deposed coordinator, must not end the transaction after its own."""
-    if marker.producer_id < 0 or marker.producer_epoch < 0:
+    epoch = marker.producer_epoch
+    if marker.producer_id < 0 or epoch < 0:
         raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, "A marker needs a producer id and an epoch.")
     if producer is None:
         return
-    is_next_open = has_own_epoch and marker.producer_epoch == producer.epoch and producer.transaction_start_offset >= 0
-    if marker.producer_epoch < producer.epoch or is_next_open:  # KIP-1228
+    is_next_open = has_own_epoch and epoch == producer.epoch and producer.transaction_start_offset >= 0
+    if epoch < producer.epoch or is_next_open:  # KIP-1228
         raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, f"The producer has gone on to epoch {producer.epoch}.")
     if marker.coordinator_epoch < producer.coordinator_epoch:
         message = f"The producer's coordinator is at epoch {producer.coordinator_epoch}."

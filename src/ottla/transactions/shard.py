@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """The shell around the rules for one partition of __transaction_state: it appends, keeps time and finishes.
 
 The state is that at the end of the log. Nothing worked out from it, reply or marker, leaves before the high watermark
