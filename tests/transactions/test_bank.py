@@ -20,11 +20,15 @@ MISHAPS = {
 
 # `ottla`, which does not tell consumers what was aborted.
 FORGETFUL_BROKER = """
-from unittest.mock import patch
 from ottla.cli import main
+from ottla.storage import recovery
 
-with patch("ottla.storage.log.Log.aborted_in", lambda *_: []):
-    main()
+class Forgetful(recovery.Log):
+    def aborted_in(self, offset, region):
+        return []
+
+recovery.Log = Forgetful
+main()
 """
 
 # Attempt 10 carried out order 0, 11 failed at order 1, and 12 carried that out.
