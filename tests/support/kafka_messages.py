@@ -122,6 +122,8 @@ class Sampler:
         if kind == "string":
             alphabet = self._random.choice(["abcXYZ019.-_", "aé水🦦"])
             value: object = "".join(self._random.choices(alphabet, k=self._random.choice(LENGTHS)))
+        elif kind == "float64":
+            value = self._random.uniform(-1e18, 1e18)
         elif kind == "bool":
             value = self._random.random() < 0.5
         else:

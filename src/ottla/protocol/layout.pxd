@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 cdef bint _COMPILED
-cdef int _UUID, _BOOL, _STRING, _BYTES, _RECORDS, _ARRAY, _STRUCT, _COPIED_BYTES, _SHORT_BYTES
+cdef int _UUID, _BOOL, _STRING, _BYTES, _RECORDS, _ARRAY, _STRUCT, _FLOAT64, _COPIED_BYTES, _SHORT_BYTES
 cdef bytearray _BLANK
 
 

@@ -3,6 +3,7 @@
 The bytes are untrusted and the compiled code has no bounds checks, so every read goes through `_Reader.take`.
 """
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +12,14 @@ from ottla.protocol.primitives import MAX_ELEMENTS, MAX_STRING_BYTES, MAX_TAGGED
 _COMPILED = not __file__.endswith(".py")
 
 # How a value is laid out. An integer's form is its size in bytes.
-_UUID, _BOOL, _STRING, _BYTES, _RECORDS, _ARRAY, _STRUCT = range(16, 23)
-FORMS = {"INT8": 1, "INT16": 2, "INT32": 4, "INT64": 8, "UUID": _UUID, "BOOL": _BOOL}
+_UUID, _BOOL, _STRING, _BYTES, _RECORDS, _ARRAY, _STRUCT, _FLOAT64 = range(16, 24)
+FORMS = {"INT8": 1, "INT16": 2, "INT32": 4, "INT64": 8, "UUID": _UUID, "BOOL": _BOOL, "FLOAT64": _FLOAT64}
 FORMS |= {"STRING": _STRING, "BYTES": _BYTES, "RECORDS": _RECORDS, "ARRAY": _ARRAY, "STRUCT": _STRUCT}
 
 _COPIED_BYTES = 32 * 1024  # Records of more than this are a part of their own.
 _SHORT_BYTES = 64  # Compiled, a loop copies this many sooner than a slice is made.
 _BLANK = bytearray(128)
+_DOUBLE = struct.Struct(">d")
 _BUFFERS = (bytes, bytearray, memoryview)
 
 
@@ -124,6 +126,8 @@ class _Reader:
             return self.integer(1) != 0
         if form == _UUID:
             return self.view(16).tobytes()
+        if form == _FLOAT64:
+            return _DOUBLE.unpack(self.view(8))[0]
         size = self.uvarint() - 1 if layout.is_flexible else self.integer(2 if form == _STRING else 4)
         if size < 0:
             if not layout.is_nullable:
@@ -242,6 +246,8 @@ class _Writer:
             return self.integer(1 if value else 0, 1)
         if form == _UUID:
             return self.raw(value if len(value) == 16 else value[:16].ljust(16, b"\0"))
+        if form == _FLOAT64:
+            return self.raw(_DOUBLE.pack(value))
         if form == _STRUCT:
             if layout.is_nullable:  # A byte says whether it follows. Kafka's for null is -1, but 0 in a tagged field.
                 self.integer(1 if value is not None else -1 if layout.tag < 0 else 0, 1)

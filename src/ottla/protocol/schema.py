@@ -26,6 +26,7 @@ class Kind(enum.Enum):
     INT16 = enum.auto()
     INT32 = enum.auto()
     INT64 = enum.auto()
+    FLOAT64 = enum.auto()
     UUID = enum.auto()
     STRING = enum.auto()
     BYTES = enum.auto()
@@ -44,6 +45,7 @@ Int8 = Annotated[int, Kind.INT8]
 Int16 = Annotated[int, Kind.INT16]
 Int32 = Annotated[int, Kind.INT32]
 Int64 = Annotated[int, Kind.INT64]
+Float64 = Annotated[float, Kind.FLOAT64]
 Uuid = Annotated[bytes, Kind.UUID]
 # Read as a view of the frame, not a copy.
 Records = Annotated[Sized | None, Kind.RECORDS]

@@ -22,7 +22,7 @@ _CODES = ("error_code", "partition_error_code")
 # The fields by which a client matches an item of the response to one of its request.
 _NAMES = frozenset(
     {"name", "topic", "topic_id", "partition", "partition_index", "index", "resource_type", "resource_name"}
-    | {"group_id", "member_id", "group_instance_id", "transactional_id", "producer_id", "user"}
+    | {"group_id", "member_id", "group_instance_id", "transactional_id", "producer_id", "user", "entity"}
 )
 _ASKED_AS = {"partition_index": "partition", "user": "name"}
 # Where both levels have a code, clients expect these of a partition and never of the whole.
