@@ -1,5 +1,6 @@
 """Compiles each module that has a .pxd beside it. Without a C compiler the same source runs as plain Python."""
 
+import os
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -23,5 +24,7 @@ extensions = cythonize(
 )
 for extension in extensions:
     extension.optional = True
+    if "CFLAGS" not in os.environ:
+        extension.extra_compile_args = ["-g0"]  # Debugging symbols slow the compiler down.
 
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

@@ -58,6 +58,10 @@ cdef class _Reader:
     cdef int64_t tags(self, object known, object values) except -1
 
 
+@cython.locals(field=Layout)
+cdef object _converted(Layout layout, object message)
+
+
 @cython.locals(blank=cython.p_char)
 cdef bytearray _new_buffer()
 
@@ -91,5 +95,5 @@ cdef class _Writer:
     @cython.locals(form=int, size=int64_t)
     cdef int64_t value(self, Layout layout, object value) except -1
 
-    @cython.locals(field=Layout, sent=list, inner=_Writer)
+    @cython.locals(field=Layout, values=tuple, sent=list, inner=_Writer)
     cdef int64_t struct(self, Layout layout, object message) except -1

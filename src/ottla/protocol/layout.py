@@ -7,6 +7,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import astuple
+
 from ottla.protocol.primitives import MAX_ELEMENTS, MAX_STRING_BYTES, MAX_TAGGED_FIELDS, MalformedMessage
 
 _COMPILED = not __file__.endswith(".py")
@@ -171,6 +173,11 @@ class _Reader:
         return count
 
 
+def _converted(layout: Layout, message: Any) -> Any:
+    """Fields are written by their place, and another structure that has the same ones may order them differently."""
+    return layout.type(**{field.name: getattr(message, field.name) for field in layout.fields + layout.tagged})
+
+
 def _new_buffer() -> bytearray:
     blank = _BLANK  # Compiled, it is a C pointer, whose slice costs a fraction of a call of `bytearray`.
     return blank[:128]
@@ -270,23 +277,26 @@ class _Writer:
         return 0
 
     def struct(self, layout: Layout, message: Any) -> int:
+        values = astuple(message if type(message) is layout.type else _converted(layout, message))
         for field in layout.fields:
-            self.value(field, getattr(message, field.name))
+            self.value(field, values[field.index])
         if not layout.is_flexible:
             return 0
+        if not layout.tagged:
+            return self.uvarint(0)
         sent = []
         for field in layout.tagged:
-            if getattr(message, field.name) != field.default:
+            if values[field.index] != field.default:
                 sent.append(field)
         self.uvarint(len(sent))
         for field in sent:
             self.uvarint(field.tag)
             if field.form < _UUID:
                 self.uvarint(field.form)
-                self.value(field, getattr(message, field.name))
+                self.value(field, values[field.index])
             else:
                 inner = _Writer()
-                inner.value(field, getattr(message, field.name))
+                inner.value(field, values[field.index])
                 content = inner.joined()
                 self.uvarint(len(content))
                 self.raw(content)
