@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from ottla.metadata import acls, brokers, groups, topics, users
+from ottla.metadata import acls, brokers, groups, quotas, topics, users
 from ottla.metadata.changes import (
     FORMAT,
     Draft,
@@ -14,7 +14,7 @@ from ottla.metadata.changes import (
     decode_changes,
     encode_changes,
 )
-from ottla.metadata.image import NO_BROKER, Acl, ClusterImage, Credential, Policy
+from ottla.metadata.image import NO_BROKER, Acl, ClusterImage, Credential, Policy, QuotaEntity
 from ottla.protocol.messages.acls import AclFilter
 from tests.metadata.rig import Rig
 
@@ -39,6 +39,7 @@ def rig():
 def secured(rig):
     rig.commit(acls.add_acls, [Acl(2, "t", 3, "User:a", "*", 3, 3)])
     rig.commit(users.set_users, {"a": {1: Credential(b"salt", 4096, b"stored", b"server")}}, Random(0))
+    rig.commit(quotas.set_quotas, {QuotaEntity("a", None): {"producer_byte_rate": 2**63 - 1}})
 
 
 def test_snapshot_rebuilds_the_whole_image(rig, secured):
@@ -59,7 +60,8 @@ def test_draft_leaves_its_base_as_it_was(rig, secured):
     topics.delete_topic(draft, rig.topic)
     acls.remove_acls(draft, [EVERY_ACL])
     users.set_users(draft, {"a": {}}, Random(0))
-    assert not draft.image.acls | draft.image.users
+    quotas.set_quotas(draft, {QuotaEntity("a", None): {}})
+    assert not draft.image.acls | draft.image.users | draft.image.quotas
     assert encode_changes(changes_to_build(rig.image)) == before
 
 
@@ -69,8 +71,10 @@ def test_older_format_is_written_until_a_group_has_settings(rig):
     assert encode_changes(changes_to_build(rig.image))[0] == 1
 
 
-def test_acls_and_users_are_each_written_in_a_format_that_older_releases_refuse(rig, secured):
-    for image in (replace(rig.image, acls={}), replace(rig.image, users={}, decoy_key=b"")):
+def test_acls_users_and_quotas_are_each_written_in_a_format_that_older_releases_refuse(rig, secured):
+    plain = replace(rig.image, acls={}, users={}, decoy_key=b"", quotas={})
+    for names in (["acls"], ["users", "decoy_key"], ["quotas"]):
+        image = replace(plain, **{name: getattr(rig.image, name) for name in names})
         assert encode_changes(changes_to_build(image))[0] == 3
 
 

@@ -12,6 +12,7 @@ from ottla.protocol.messages import (
     add_partitions_to_txn,
     alter_configs,
     alter_partition_reassignments,
+    client_quotas,
     create_partitions,
     create_topics,
     delete_records,
@@ -212,6 +213,9 @@ def _add_cluster(add):
 
 def _add_settings(add):
     add(apis.LIST_CONFIG_RESOURCES, "DescribeConfigs cluster")
+    add(apis.DESCRIBE_CLIENT_QUOTAS, "DescribeConfigs cluster")
+    entity, rate = client_quotas.EntityPart("user", "bystander"), client_quotas.QuotaChange("producer_byte_rate", 1e6)
+    add(apis.ALTER_CLIENT_QUOTAS, "AlterConfigs cluster", [client_quotas.QuotasToAlter([entity], [rate])])
     for kind, name, resource, setting in (
         (describe_configs.TOPIC, "t", "topic t", ("segment.ms", "600000")),
         (describe_configs.GROUP, "g", "group g", ("consumer.session.timeout.ms", "50000")),

@@ -10,6 +10,7 @@ from ottla.broker.guards.permission import OPEN, Permission
 from ottla.broker.handlers import (
     add_offsets_to_txn,
     add_partitions_to_txn,
+    alter_client_quotas,
     alter_configs,
     alter_partition_reassignments,
     alter_user_scram_credentials,
@@ -24,6 +25,7 @@ from ottla.broker.handlers import (
     delete_records,
     delete_topics,
     describe_acls,
+    describe_client_quotas,
     describe_cluster,
     describe_configs,
     describe_groups,
@@ -115,6 +117,8 @@ _TABLE = (
     ),
     Route(apis.LIST_PARTITION_REASSIGNMENTS, list_partition_reassignments.handle, cluster.list_partition_reassignments),
     Route(apis.OFFSET_DELETE, offset_delete.handle, offsets.offset_delete),
+    Route(apis.DESCRIBE_CLIENT_QUOTAS, describe_client_quotas.handle, cluster.describe_client_quotas),
+    Route(apis.ALTER_CLIENT_QUOTAS, alter_client_quotas.handle, cluster.alter_client_quotas),
     Route(
         apis.DESCRIBE_USER_SCRAM_CREDENTIALS,
         describe_user_scram_credentials.handle,

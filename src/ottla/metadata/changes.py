@@ -4,7 +4,16 @@ import msgspec
 from msgspec.structs import replace
 
 from ottla.errors import OttlaError
-from ottla.metadata.image import Acl, BrokerImage, ClusterImage, Credential, PartitionState, Policy, TopicImage
+from ottla.metadata.image import (
+    Acl,
+    BrokerImage,
+    ClusterImage,
+    Credential,
+    PartitionState,
+    Policy,
+    QuotaEntity,
+    TopicImage,
+)
 
 FORMAT = 3  # A commit is written in the oldest format that has all of its changes: see _FIRST_FORMATS.
 
@@ -75,6 +84,10 @@ class DecoyKeyChosen(_Change, frozen=True):
     key: bytes
 
 
+class QuotasChanged(_Change, frozen=True):
+    quotas: dict[QuotaEntity, dict[str, int]]  # All the rates of each. One with none is deleted.
+
+
 Change = (
     ClusterCreated
     | BrokerChanged
@@ -90,8 +103,15 @@ Change = (
     | AclsChanged
     | UsersChanged
     | DecoyKeyChosen
+    | QuotasChanged
 )
-_FIRST_FORMATS: dict[type[Change], int] = {GroupOverridesChanged: 2, AclsChanged: 3, UsersChanged: 3, DecoyKeyChosen: 3}
+_FIRST_FORMATS: dict[type[Change], int] = {
+    GroupOverridesChanged: 2,
+    AclsChanged: 3,
+    UsersChanged: 3,
+    DecoyKeyChosen: 3,
+    QuotasChanged: 3,
+}
 
 
 class Draft:
@@ -151,6 +171,8 @@ class Draft:
                 self.image = replace(image, users={name: own for name, own in (image.users | users).items() if own})
             case DecoyKeyChosen(key):
                 self.image = replace(image, decoy_key=key)
+            case QuotasChanged(quotas):
+                self.image = replace(image, quotas={who: own for who, own in (image.quotas | quotas).items() if own})
 
     def _put(self, topic: TopicImage) -> None:
         self.image.topics[topic.name] = self.image.topics_by_id[topic.topic_id] = topic
@@ -172,6 +194,8 @@ def changes_to_build(image: ClusterImage) -> list[Change]:
         changes.append(AclsChanged(tuple(image.acls)))
     if image.decoy_key:
         changes += (DecoyKeyChosen(image.decoy_key), UsersChanged(image.users))
+    if image.quotas:
+        changes.append(QuotasChanged(image.quotas))
     return changes
 
 

@@ -1,8 +1,11 @@
 """The cluster's metadata at one revision. Nothing in an image changes; what a commit left alone is shared."""
 
+from typing import NamedTuple
+
 import msgspec
 
 NO_BROKER = -1
+DEFAULT_ENTITY = ""  # In a quota, every user or client id that has none of its own.
 MIN_INSYNC_REPLICAS = "min.insync.replicas"
 UNCLEAN_ELECTION = "unclean.leader.election.enable"
 
@@ -111,6 +114,13 @@ class Credential(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return f"Credential(iterations={self.iterations})"
 
 
+class QuotaEntity(NamedTuple):
+    """Whom a quota is for. None: that part does not matter."""
+
+    user: str | None
+    client_id: str | None
+
+
 class ClusterImage(msgspec.Struct, frozen=True):
     revision: int = 0
     cluster_id: str = ""
@@ -126,6 +136,7 @@ class ClusterImage(msgspec.Struct, frozen=True):
     acls: dict[Acl, None] = {}  # The same object from one revision to the next, unless they have changed.
     users: dict[str, dict[int, Credential]] = {}  # By name, and then by the mechanism's number.
     decoy_key: bytes = b""  # A secret from which every broker makes up the same salt for a user that does not exist.
+    quotas: dict[QuotaEntity, dict[str, int]] = {}  # Rates by key. Like `acls`, the same object until it changes.
 
     def is_active(self, broker_id: int) -> bool:
         return broker_id in self.brokers and not self.brokers[broker_id].is_fenced

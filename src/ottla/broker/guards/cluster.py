@@ -1,4 +1,4 @@
-"""Guards for the APIs that concern the cluster as a whole: its brokers, its replicas, its ACLs and its users."""
+"""Guards for the APIs that concern the cluster as a whole: its brokers, its replicas, ACLs, users and quotas."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from ottla.broker.guards.permission import DENIED, Permission, Verdict, needs
 from ottla.broker.services import Call, Services
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages import acls, scram_credentials
+from ottla.protocol.messages import acls, client_quotas, scram_credentials
 from ottla.protocol.messages import alter_partition_reassignments as moves
 from ottla.protocol.messages import elect_leaders as elections
 from ottla.protocol.messages.describe_cluster import DescribeClusterRequest, DescribeClusterResponse
@@ -26,7 +26,7 @@ def _on_the_cluster(operation: Operation) -> Callable[[_Refuse], Permission]:
         def guard(broker: Services, call: Call, request: Message) -> Message | None:
             return refuse(request) if call.access.check(operation, ResourceType.CLUSTER) else None
 
-        return Permission(f"{operation.name.title()} on the cluster", guard)
+        return Permission(f"{operation.name.title().replace('_', '')} on the cluster", guard)
 
     return permission
 
@@ -90,6 +90,17 @@ def create_acls(request: acls.CreateAclsRequest) -> Message:
 @_on_the_cluster(Operation.ALTER)
 def delete_acls(request: acls.DeleteAclsRequest) -> Message:
     return acls.DeleteAclsResponse(0, [acls.FilterResult(_CODE, DENIED) for _ in request.filters])
+
+
+@_on_the_cluster(Operation.DESCRIBE_CONFIGS)
+def describe_client_quotas(request: Message) -> Message:
+    return client_quotas.DescribeClientQuotasResponse(0, _CODE, DENIED)
+
+
+@_on_the_cluster(Operation.ALTER_CONFIGS)
+def alter_client_quotas(request: client_quotas.AlterClientQuotasRequest) -> Message:
+    entries = [client_quotas.AlteredQuotas(_CODE, DENIED, entry.entity) for entry in request.entries]
+    return client_quotas.AlterClientQuotasResponse(0, entries)
 
 
 @_on_the_cluster(Operation.DESCRIBE)
