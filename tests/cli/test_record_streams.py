@@ -1,0 +1,145 @@
+"""`produce` and `consume` as real processes, on real pipes and terminals; and how input is cut into lines."""
+
+import contextlib
+import io
+import json
+import os
+import pty
+import random
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from ottla import Admin, Producer
+from ottla.cli.exits import Exit
+from ottla.cli.records import sources
+from ottla.cli.records.outlet import Outlet
+from ottla.testing import Cluster
+from tests.support.operating import Operator
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@contextlib.contextmanager
+def started(cluster, line, **streams):
+    command = [sys.executable, "-m", "ottla", *line.split()]
+    environment = os.environ | Operator(cluster.bootstrap_servers).environment | {"PYTHONIOENCODING": "utf-8"}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment, **streams) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@pytest.fixture
+def terminal():
+    ends = pty.openpty()
+    yield ends
+    for end in ends:
+        os.close(end)
+
+
+def committed(cluster, group):
+    with Admin(cluster.bootstrap_servers) as admin:
+        return sum(one.offset for one in admin.list_group_offsets([group])[group].values())
+
+
+def test_a_typed_line_goes_at_once_and_reaches_another_terminal_harmless(cluster, terminal):
+    person, device = terminal
+    with started(cluster, "produce typed", stdin=device) as child:
+        os.write(person, b"first\n")
+        assert cluster.records("typed", at_least=1)[0].value == b"first"
+        os.write(person, b"\x04")
+        assert (child.wait(), b"Sent 1 record" in child.stderr.read()) == (0, True)
+    with Producer(cluster.bootstrap_servers) as producer:
+        producer.send("typed", "\x1b[2J\x9b\u202e\né".encode() + b"\xff", key=b"\x07")
+    with started(cluster, "consume typed --last 1 -s key,value", stdout=device) as child:
+        assert child.wait() == 0
+    seen = b""
+    while not seen.endswith(b"ff\r\n"):
+        seen += os.read(person, 1000)
+    assert seen.decode().endswith("\\x07\t\\x1b[2J\\x9b\\u202e\\né\\xff\r\n")
+
+
+def test_json_for_a_terminal_is_still_the_same_json(terminal):
+    text = "\x7f\x9b\u202e\U000e0001é"
+    with open(terminal[1], "wb", closefd=False) as device:
+        shown = Outlet(device).json(json.dumps(text, ensure_ascii=False).encode()).decode()
+    assert (shown.isprintable(), json.loads(shown)) == (True, text)
+
+
+@pytest.mark.parametrize("mode", ["", "-f"])
+def test_a_group_does_not_pass_what_a_closed_pipe_never_got(cluster, mode):
+    name = f"piped{mode}"
+    Operator(cluster.bootstrap_servers)(f"produce {name}", input=(b"x" * 999 + b"\n") * 3000)
+    with started(
+        cluster, f"consume {name} -g {name} {mode}", stdout=subprocess.PIPE, pipesize=4096, bufsize=0
+    ) as child:
+        for _ in range(600):
+            wanted = 1000
+            while wanted:
+                wanted -= len(child.stdout.read(wanted))
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", Exit.CLOSED_PIPE)
+    assert 0 < committed(cluster, name) <= 600 + 4096 // 1000
+
+
+@pytest.mark.parametrize(("ending", "code"), [(signal.SIGTERM, 143), (None, Exit.CLOSED_PIPE)])
+def test_a_follower_of_a_quiet_topic_ends_cleanly(cluster, tmp_path, ending, code):
+    (file := tmp_path / "client.properties").write_text("auto.commit.interval.ms=20")
+    cluster.create_topic(name := f"quiet-{code:d}")
+    with started(cluster, f"consume {name} -g {name} -f --command-config {file}", stdout=subprocess.PIPE) as child:
+        Operator(cluster.bootstrap_servers)(f"produce {name}", input="news")
+        assert child.stdout.readline() == b"news\n"
+        if ending:
+            wait_until(lambda: committed(cluster, name), "the record to count as finished")
+            child.send_signal(ending)
+        else:
+            child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", code)
+    assert committed(cluster, name) == 1
+    with Admin(cluster.bootstrap_servers) as admin:
+        assert not admin.describe_groups([name])[name].members
+
+
+def test_an_interrupted_perf_removes_its_topic(cluster):
+    with Admin(cluster.bootstrap_servers) as admin:
+
+        def topics():
+            return [name for name in admin.list_topics() if "perf" in name]
+
+        with started(cluster, "perf -n 10 -p 1 --latency-records 1000 --rate 1") as child:
+            cluster.records(wait_until(topics, "the topic")[0], at_least=13)
+            child.terminate()
+            assert (child.stderr.read(), child.wait()) == (b"", 143)
+        assert topics() == []
+
+
+class Trickle(io.BytesIO):
+    chance = random.Random(3)
+
+    def read1(self, _):
+        return self.read(self.chance.randint(1, 5))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_lines_do_not_depend_on_how_the_bytes_arrive(encoding):
+    chance = random.Random(encoding)
+    for _ in range(200):
+        lines = ["".join(chance.choices("aé😀\u0a0d", k=chance.randrange(4))) for _ in range(chance.randrange(5))]
+        data = "".join(line + chance.choice(["\n", "\r\n"]) for line in lines).encode(encoding)
+        read = sources.Source("input", Trickle(data), None).lines(ends_at_cr=chance.random() < 0.5)
+        assert list(read) == list(enumerate(map(str.encode, lines), 1))
+
+
+def test_an_endless_line_is_refused(monkeypatch):
+    monkeypatch.setattr(sources, "MAX_LINE_BYTES", 20)
+    with pytest.raises(sources.BadInput, match="input, line 31: it is longer"):
+        list(sources.Source("input", Trickle(b"a\n" * 30 + b"x" * 30), None).lines())
