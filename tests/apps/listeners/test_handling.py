@@ -121,7 +121,7 @@ def test_stuck_record_holds_the_commit_and_the_fetching_but_no_other_partition(s
 
 
 def test_large_records_are_bounded_by_their_bytes(site):
-    app, acks = site.app(max_poll_records=1), []
+    app, acks = site.app(max_poll_records=1, drain_timeout=0), []
     site.create(2)
     site.fill([bytes(10_000)] * 20, partition=0)
 
@@ -133,9 +133,6 @@ def test_large_records_are_bounded_by_their_bytes(site):
         site.fill(range(50), partition=1)
         site.wait_for_commit(50)
         assert len(acks) == 5
-        app.stop()
-        for ack in acks:
-            ack.acknowledge()
 
 
 def test_slow_handler_is_not_evicted(site):

@@ -29,6 +29,7 @@ Handler = TypeVar("Handler", bound=Callable[..., object])
 logger = logging.getLogger("ottla.apps")
 
 SERVERS_VARIABLE = "OTTLA_BOOTSTRAP_SERVERS"
+_APART = "Give each listener a group_id of its own."
 
 
 class App:
@@ -229,7 +230,14 @@ class App:
             self._request_stop = None
 
 
-_APART = "Give each listener a group_id of its own."
+def check_shareable(app: App) -> None:
+    """Raises unless several processes can run the app."""
+    for plan in app._plans:
+        if not plan.is_shared or client_keywords(plan, app._servers()).consumer_config.group_instance_id:
+            raise InvalidUse(
+                f"listener {plan.name} cannot be shared among processes. That takes a group_id, and neither "
+                "partitions nor a group_instance_id. Run it in one process."
+            )
 
 
 async def _reach(options: dict[str, Any]) -> None:

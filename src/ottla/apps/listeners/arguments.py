@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
@@ -51,7 +52,8 @@ class Outbox:
         partition: int | None = None,
         headers: Headers | None = None,
         timestamp: int | None = None,
-        **schedule: Any,
+        delay: float | timedelta | None = None,
+        deliver_at: int | datetime | None = None,
     ) -> None:
         """Bytes and None go as they are, a str as UTF-8, and anything else as JSON. It never waits."""
         if self._is_sealed:
@@ -67,7 +69,14 @@ class Outbox:
         if self._size_bytes + size_bytes > OUTBOX_BYTES:
             raise InvalidUse(f"one call of a handler can send {OUTBOX_BYTES >> 20} MiB. Send less, or lower batch.")
         self._size_bytes += size_bytes + _MESSAGE_OVERHEAD_BYTES
-        keywords = {"key": key_bytes, "partition": partition, "headers": headers, "timestamp": timestamp, **schedule}
+        keywords: dict[str, Any] = {
+            "key": key_bytes,
+            "partition": partition,
+            "headers": headers,
+            "timestamp": timestamp,
+        }
+        if delay is not None or deliver_at is not None:
+            keywords |= {"delay": delay, "deliver_at": deliver_at}
         self._messages.append(Message(topic, value_bytes, keywords))
 
 

@@ -20,7 +20,7 @@ from ottla.client.serialization import decoder
 Decode = Callable[[bytes], Any] | None
 
 DEFAULT_BATCH = 500
-_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_BY_NAME = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -67,11 +67,7 @@ def read_signature(
         raise InvalidUse("a generator's body would never run. To send records, take an ottla.Outbox.")
     parameters = list(inspect.signature(handler).parameters.values())
     hints = {parameter.name: _resolved(parameter, function) for parameter in parameters}
-    if (
-        not parameters
-        or parameters[0].kind not in _POSITIONAL
-        or hints[parameters[0].name] in (Outbox, Acknowledgement)
-    ):
+    if not parameters or parameters[0].kind in _BY_NAME or hints[parameters[0].name] in (Outbox, Acknowledgement):
         raise InvalidUse("its first parameter must be for the record, as in `def charge(order: Order)`.")
     extras = _extras(parameters[1:], hints)
     kind, size = _batching(hints[parameters[0].name], batch)
