@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import time
+import uuid
 
 import pytest
 
@@ -282,3 +283,19 @@ def test_perf_measures_three_phases_and_always_removes_its_topic(cluster, ottla)
 def test_percentiles_are_times_that_records_took():
     found = percentiles([n / 1000 for n in range(1000, 0, -1)])
     assert (found.p50_ms, found.p95_ms, found.p99_ms, found.p999_ms, found.max_ms) == (500, 950, 990, 999, 1000)
+
+
+@pytest.mark.slow
+def test_the_commands_work_on_apache_kafka(cluster, ottla, kafka_address):
+    kafka, topic = Operator(kafka_address), f"records-{uuid.uuid4().hex}"
+    kafka(f"topics create {topic} -p 3")
+    kafka(f"produce {topic} -K : -H a=b -z lz4", input="".join(f"{n}:{n}\n" for n in range(20)))
+    assert len(shown(kafka(f"consume {topic} --last 7"))) == 7
+    first, rest = (shown(kafka(f"consume {topic} -g {topic} {limit}")) for limit in ("-n 5", ""))
+    assert (len(first), sorted(first + rest)) == (5, list(range(20)))
+    lines = kafka(f"export {topic}").stdout
+    ottla(f"import {topic}", input=lines)
+    kafka(f"import {topic}-back", input=ottla(f"export {topic}").stdout)
+    back = kafka(f"export {topic}-back").stdout.replace(f"{topic}-back", topic)
+    assert sorted(back.splitlines()) == sorted(lines.splitlines())
+    assert kafka.json("perf -n 1000 -p 2 --latency-records 20")["consume"]["records"] == 1000

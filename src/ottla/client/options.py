@@ -32,7 +32,7 @@ def resolve(kind: type[Config], servers: Servers, options: Mapping[str, object])
     if servers is not None:
         is_list = isinstance(servers, list | tuple) and all(isinstance(server, str) for server in servers)
         given["bootstrap_servers"] = ",".join(servers) if is_list else servers
-    values = {} if file is None else _from_file(Path(str(file)), types)
+    values = {} if file is None else _from_file(Path(str(file)), kind)
     values |= {name: _from_keyword(name, value, types) for name, value in given.items()}
     if "bootstrap_servers" not in values:
         raise InvalidUse('no broker was named. Pass one, like "localhost:9092", or set bootstrap.servers in the file.')
@@ -70,14 +70,20 @@ def _from_keyword(name: str, value: object, types: Mapping[str, Any]) -> Any:
         raise InvalidUse(f"{name}={_visible(name, repr(value))}: {_cause(error, types[name])}") from None
 
 
-def _from_file(file: Path, types: Mapping[str, Any]) -> dict[str, Any]:
-    """One file often serves several kinds of client, so only a key that looks like a slip of the pen is reported."""
+def _from_file(file: Path, kind: type[ClientConfig]) -> dict[str, Any]:
     warnings: list[str] = []
     try:
         entries = read_properties(file, warnings)
     except SettingsError as error:
         raise InvalidUse(str(error)) from None
-    values = {}
+    for warning in warnings:
+        logger.warning("%s", warning)
+    return from_entries(kind, entries)
+
+
+def from_entries(kind: type[ClientConfig], entries: Iterable[Entry]) -> dict[str, Any]:
+    """One file often serves several kinds of client, so only a key that looks like a slip of the pen is reported."""
+    types, values, warnings = _types(kind), {}, []
     for entry in entries:
         if (name := entry.key.replace(".", "_")) in types:
             values[name] = _from_entry(name, entry, types[name])
