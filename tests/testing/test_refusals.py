@@ -9,6 +9,7 @@ from ottla.broker.routes import ROUTES
 from ottla.metadata.image import ClusterImage
 from ottla.protocol import apis
 from ottla.protocol.api import Api
+from ottla.protocol.messages.client_quotas import EntityPart
 from ottla.protocol.schema import Kind, Message, fields_of
 from ottla.testing import Cluster
 from ottla.testing.refusals import refuse
@@ -50,10 +51,15 @@ def leaves(value):
     return [bytes(value) if isinstance(value, memoryview) else value]
 
 
+def is_entity(value):
+    """A list that is the name of one item of a quota request."""
+    return isinstance(value[0], EntityPart)
+
+
 def items(message):
     """The lists of structures in a message, at every depth."""
     for value in msgspec.structs.astuple(message):
-        if isinstance(value, list) and value and isinstance(value[0], Message):
+        if isinstance(value, list) and value and isinstance(value[0], Message) and not is_entity(value):
             yield value
             for item in value:
                 yield from items(item)
@@ -77,6 +83,7 @@ def test_every_item_is_named_as_it_was_asked_for_and_carries_the_error(api):
             if api.name not in UNNAMED:
                 first, second, *_ = (
                     {one for one in msgspec.structs.astuple(item) if isinstance(one, str | bytes | int)}
+                    | set(leaves(getattr(item, "entity", [])))
                     for item in siblings
                 )
                 assert (first - second) & set(leaves(request)), (version, siblings)
