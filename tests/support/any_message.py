@@ -23,6 +23,8 @@ def any_value(shape, version, random):
             return random.choice("aé語") * size
         case Kind.BYTES | Kind.RECORDS:
             return random.randbytes(size)
+        case Kind.FLOAT64:
+            return random.uniform(-1e18, 1e18)
         case Kind.UUID:
             return random.randbytes(16)
         case Kind.BOOL:
