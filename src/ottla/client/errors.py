@@ -99,6 +99,7 @@ class BrokerError(ClientError):
         parts = (f"{subject}: {_NAMES.get(code, f'error {code}')}.", message, _ADVICE.get(code))
         super().__init__(" ".join(filter(None, parts)))
         self.code = code
+        self.broker_message = message
         self.is_retriable = code in _RETRIABLE
 
 

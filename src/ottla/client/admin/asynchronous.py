@@ -10,6 +10,7 @@ from ottla.client.admin.descriptions import (
     ClusterDescription,
     CommittedOffset,
     CreatedTopic,
+    EligibleLeaders,
     GroupDescription,
     GroupListing,
     LogDir,
@@ -125,6 +126,10 @@ class AsyncAdmin:
             raise InvalidUse(f"this call takes a list of resources. Pass [{resources!r}].")
         return await configs.describe(self._cluster, resources, keys, documentation, partial)
 
+    async def list_configured_groups(self) -> list[str]:
+        """Those with settings of their own, which need not exist. Kafka before 4.1 raises UnsupportedBroker."""
+        return await configs.list_groups(self._cluster)
+
     async def alter_configs(
         self,
         resource: Resource,
@@ -210,6 +215,10 @@ class AsyncAdmin:
     ) -> Results[TopicPartition, bool]:
         """The same for many. Says of each whether it needed the election."""
         return await replicas.elect(self._cluster, partitions, unclean, partial)
+
+    async def list_eligible_leaders(self, topics: Iterable[str]) -> dict[TopicPartition, EligibleLeaders]:
+        """Of the topics that exist. Kafka tells from 3.8 on; an older one raises UnsupportedBroker."""
+        return await replicas.list_eligible_leaders(self._cluster, topics)
 
     async def reassign(self, partition: TopicPartition, replicas: Sequence[int] | None) -> None:
         """Starts a move to these replicas, or with None cancels the one under way."""

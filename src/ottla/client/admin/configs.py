@@ -9,10 +9,11 @@ from ottla.client.admin.results import Results, admit, settle
 from ottla.client.admin.routes import to_any, to_brokers, to_controller
 from ottla.client.cluster import Cluster
 from ottla.client.connection import Address, Connection
-from ottla.client.errors import InvalidUse
+from ottla.client.errors import InvalidUse, check
 from ottla.protocol import apis
 from ottla.protocol.messages import describe_configs
 from ottla.protocol.messages import incremental_alter_configs as alter_configs
+from ottla.protocol.messages.list_config_resources import ListConfigResourcesRequest
 
 Resource = ConfigResource | str | int  # A name stands for a topic, and a number for a broker.
 Settings = dict[str, ConfigEntry]
@@ -64,6 +65,17 @@ async def describe(
         return results
 
     return await read(cluster, "read settings", addressed, _to_owners(to_any), ask, partial)
+
+
+async def list_groups(cluster: Cluster) -> list[str]:
+    async def ask() -> list[str]:
+        request = ListConfigResourcesRequest([describe_configs.GROUP])
+        response = await cluster.call(cluster.any_broker(), apis.LIST_CONFIG_RESOURCES, request)
+        check(response.error_code, "the groups with settings")
+        listed = response.config_resources
+        return sorted(one.resource_name for one in listed if one.resource_type == describe_configs.GROUP)
+
+    return await cluster.retry("list the groups with settings", ask)
 
 
 async def alter(

@@ -146,6 +146,13 @@ class Reassignment(msgspec.Struct, frozen=True):
     removing: Brokers
 
 
+class EligibleLeaders(msgspec.Struct, frozen=True):
+    """Replicas that are out of the ISR, but hold every committed record (KIP-966)."""
+
+    replicas: Brokers
+    last_known: Brokers  # They did, before an unclean shutdown.
+
+
 class StoredReplica(msgspec.Struct, frozen=True):
     topic: str
     partition: int

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from ottla.client.admin import arguments
-from ottla.client.admin.descriptions import Reassignment
+from ottla.client.admin.descriptions import EligibleLeaders, Reassignment
 from ottla.client.admin.dispatch import broker_timeout_ms, change
 from ottla.client.admin.results import Results, admit, settle
 from ottla.client.admin.routes import to_controller
@@ -19,6 +19,7 @@ from ottla.protocol.messages.alter_partition_reassignments import (
     PartitionToReassign,
     TopicToReassign,
 )
+from ottla.protocol.messages.describe_topic_partitions import DescribeTopicPartitionsRequest, NamedTopic
 from ottla.protocol.messages.elect_leaders import PREFERRED, UNCLEAN, ElectionTopic, ElectLeadersRequest
 from ottla.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 
@@ -96,3 +97,21 @@ async def list_reassignments(cluster: Cluster) -> dict[TopicPartition, Reassignm
 
 def _subject(partitions: list[TopicPartition]) -> str:
     return str(partitions[0]) if len(partitions) == 1 else f"{len(partitions)} partitions"
+
+
+async def list_eligible_leaders(cluster: Cluster, names: Iterable[str]) -> dict[TopicPartition, EligibleLeaders]:
+    topics = [NamedTopic(name) for name in arguments.names(names, "a topic's name")]
+
+    async def ask() -> dict[TopicPartition, EligibleLeaders]:
+        found, cursor = {}, None
+        while True:
+            request = DescribeTopicPartitionsRequest(topics, cursor=cursor)
+            page = await cluster.call(cluster.any_broker(), apis.DESCRIBE_TOPIC_PARTITIONS, request)
+            for topic in page.topics:
+                for one in topic.partitions:
+                    lists = (tuple(ids or ()) for ids in (one.eligible_leader_replicas, one.last_known_elr))
+                    found[TopicPartition(topic.name or "", one.partition_index)] = EligibleLeaders(*lists)
+            if (cursor := page.next_cursor) is None:
+                return found
+
+    return await cluster.retry("list the eligible leaders", ask) if topics else {}
