@@ -24,4 +24,5 @@ STUDIES = {
     "fixture": Study("fixture"),
     "producing": Study("producing"),
     "consuming": Study("consuming"),
+    "ingest": Study("ingest"),
 }

@@ -1,0 +1,105 @@
+"""Reads one file onwards from its mark, under whatever name it has by now."""
+
+import codecs
+import logging
+import os
+import time
+from typing import Self
+
+import msgspec
+
+from ottla.apps.files.contents import Contents
+from ottla.apps.files.entries import Cut, Ending, cut, window_bytes
+from ottla.apps.files.marks import Mark
+from ottla.apps.files.plan import Plan
+
+logger = logging.getLogger("ottla.ingest")
+
+# A writer may go on with a file that has been renamed or removed, until it is told to open the new one.
+ROTATION_GRACE_S = 5.0
+
+
+class Follower:
+    def __init__(self, identity: bytes, mark: Mark, stored: Mark | None = None) -> None:
+        self.identity, self.mark, self.stored = identity, mark, stored
+        self.first_path = self.path = os.fsdecode(mark.path)
+        self.contents: Contents | None = None
+        self.is_lost = True  # Until `take` says which file is its own.
+        self.is_drained = False  # Nothing more will come of the file as it is.
+        self.changed_at_s = time.monotonic()
+        self._looks: tuple[int, int] | None = None
+        self._last_try: Ending | None = None  # Of a read that gave nothing, since the file last changed.
+
+    @classmethod
+    def of_new_file(cls, path: str, contents: Contents, is_spooled: bool = False) -> Self:
+        identity = b"%016x%s" % (time.time_ns(), os.urandom(4).hex().encode())  # They sort by age.
+        follower = cls(identity, Mark(path=os.fsencode(path), inode=0, is_spooled=is_spooled))
+        follower.take(path, contents)
+        return follower
+
+    def take(self, path: str, contents: Contents) -> None:
+        self.close()
+        self.path, self.contents, self.is_lost = path, contents, False
+        self.note(status := contents.status())
+        self.mark = msgspec.structs.replace(self.mark, inode=status.st_ino)
+
+    def note(self, status: os.stat_result) -> None:
+        if (looks := (status.st_size, status.st_mtime_ns)) != self._looks:
+            self._looks, self._last_try, self.is_drained = looks, None, False
+            self.changed_at_s = time.monotonic()
+
+    def finish(self, status: os.stat_result) -> None:
+        self.mark = msgspec.structs.replace(self.mark, done_at_ns=status.st_ctime_ns)
+
+    def close(self) -> None:
+        if self.contents is not None:
+            self.contents.close()
+            self.contents = None
+
+    def lose(self) -> None:
+        self.close()
+        self.is_lost, self.changed_at_s, self._looks = True, time.monotonic(), None
+
+    def read(self, plan: Plan) -> Cut | None:
+        """The next entries, which the mark then lies past."""
+        ending = self._ending(plan)
+        if self.is_lost or self.mark.done_at_ns is not None or self._last_try is ending:
+            return None
+        try:
+            return self._read(plan, ending)
+        except OSError as error:
+            logger.warning("cannot read %s: %s. It is tried again when it changes.", self.path, error.strerror)
+            self._last_try = ending
+            return None
+
+    def _ending(self, plan: Plan) -> Ending:
+        quiet_s = time.monotonic() - self.changed_at_s
+        if self.mark.is_spooled or (self.path != self.first_path and (plan.runs_once or quiet_s >= ROTATION_GRACE_S)):
+            return Ending.END
+        return Ending.PAUSE if plan.runs_once or quiet_s >= plan.entry_timeout_s else Ending.MORE
+
+    def _read(self, plan: Plan, ending: Ending) -> Cut | None:
+        contents = self.contents = self.contents or Contents(self.path)
+        mark, size = self.mark, window_bytes(plan.max_entry_bytes)
+        # One read both checks and fetches, so a file that was truncated and has grown again is never misread.
+        data = contents.read(mark.offset - len(mark.tail), len(mark.tail) + size)
+        if contents.status().st_ino != mark.inode or not data.startswith(mark.tail):
+            self.lose()
+            return None
+        data = data[len(mark.tail) :]
+        follows = Ending.MORE if len(data) == size or contents.flaw else Ending.END if contents.is_gzip else ending
+        skipped = len(codecs.BOM_UTF8) if mark.offset == 0 and data.startswith(codecs.BOM_UTF8) else 0
+        is_mid_line = mark.tail[-1:] not in b"\n\0"
+        made = cut(data[skipped:], follows, plan.max_entry_bytes, plan.entry_start, is_mid_line)
+        if not made.size:
+            self._last_try, self.is_drained = ending, follows is Ending.END
+            if contents.flaw and ending is not Ending.MORE:
+                logger.error("%s was sent only up to byte %d of its text: %s.", self.path, mark.offset, contents.flaw)
+            return None
+        if made.is_broken or (made.is_piece and not is_mid_line):
+            logger.warning(
+                "%s has an entry of over %d bytes at or after byte %d. It is sent in pieces. See --max-entry-size.",
+                *(self.path, plan.max_entry_bytes, mark.offset),
+            )
+        self.mark = mark.after(data[: skipped + made.size])
+        return made

@@ -1,0 +1,167 @@
+"""Sends what the followers read, in transactions that also hold their marks."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ottla.apps.files import marks
+from ottla.apps.files.entries import Cut
+from ottla.apps.files.follower import Follower
+from ottla.apps.files.plan import Plan
+from ottla.apps.files.spools import Spools
+from ottla.apps.files.tails import Tails
+from ottla.client.errors import AuthenticationFailed, BrokerError, ClientError, InvalidUse, ProducerFenced
+from ottla.client.producer.blocking import Producer
+from ottla.errors import OttlaError
+from ottla.protocol.errors import ErrorCode
+
+logger = logging.getLogger("ottla.ingest")
+
+PIECE_HEADER = "ottla-piece"
+TRANSACTION_TIMEOUT_MS = 60_000
+_TRANSACTION_BYTES = 8 << 20
+_IDLE_PAUSE_S = 0.2
+_RETRY_PAUSE_S = 1.0
+_RECORD_OVERHEAD_BYTES = 8192  # Its key is a path.
+# What no second try would mend.
+_LASTING = (
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ErrorCode.INVALID_TOPIC_EXCEPTION,
+    ErrorCode.INVALID_RECORD,
+    ErrorCode.MESSAGE_TOO_LARGE,
+)
+
+
+class IngestFailed(OttlaError):
+    """Some files could not be taken, or another ingest has this one's name."""
+
+
+class Ingest:
+    """One producer's life. After any failure, a new one starts from the marks that were committed."""
+
+    def __init__(self, plan: Plan, options: Mapping[str, Any]) -> None:
+        self._plan, self._options = plan, options
+        self._marks_topic = marks.marks_topic(plan.name)
+        self._is_open = False
+        self._pending_bytes = self._pending_entries = 0
+        self.began_at_s = time.monotonic()  # The last transaction.
+        self.entries = 0
+
+    def __enter__(self) -> "Ingest":
+        sending: dict[str, Any] = {
+            "transactional_id": self._marks_topic,
+            "transaction_timeout_ms": TRANSACTION_TIMEOUT_MS,
+            "max_request_size": max(self._plan.max_entry_bytes + _RECORD_OVERHEAD_BYTES, 1 << 20),
+            "batch_size": 1 << 18,
+        }
+        with contextlib.ExitStack() as stack:
+            self._producer = Producer(**{**self._options, **sending}, key_serializer=bytes, value_serializer=bytes)
+            stack.push(self._producer)
+            self._producer.init_transactions()
+            known = [Follower(key, mark, mark) for key, mark in marks.load(self._marks_topic, self._options).items()]
+            stack.pop_all()
+        plan = self._plan
+        self._tails = Tails(plan, (one for one in known if not one.mark.is_spooled and plan.follows(one.path)))
+        self._spools = Spools(
+            plan, (one for one in known if one.mark.is_spooled and os.path.dirname(one.path) in plan.spools)
+        )
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        for follower in (*self._tails.followers, *self._spools.followers):
+            follower.close()
+        self._producer.__exit__(kind, *details)
+
+    def step(self) -> bool:
+        """Looks at every file once, and commits. False if there was nothing to do."""
+        has_news, busy = False, set()
+        for follower in (*self._tails.scan(), *self._spools.scan()):
+            self._store(follower, None)
+            has_news = True
+        for follower in (*self._tails.followers, *self._spools.followers):
+            before = (follower.mark, follower.is_lost, follower.is_drained)
+            # A file that has been rotated away is read to its end before the one that took its place.
+            if follower.first_path not in busy and (made := follower.read(self._plan)):
+                self._send(follower, made, before[0].offset)
+            if (follower.mark, follower.is_lost, follower.is_drained) != before:
+                busy.add(follower.first_path)
+            if follower.mark != follower.stored:
+                self._store(follower, follower.mark)
+                has_news = True
+            self._tails.spare_descriptors(follower)
+            if self._pending_bytes >= _TRANSACTION_BYTES:
+                self._commit()
+        self._commit()
+        return has_news or bool(busy)
+
+    def check_spools(self) -> None:
+        if failures := self._spools.failures:
+            raise IngestFailed(f"could not read all of {', '.join(failures)}. Replace each, or move it away.")
+
+    def _send(self, follower: Follower, made: Cut, offset: int) -> None:
+        plan, send, key = self._plan, self._begin().send, follower.mark.path
+        topic = plan.topic_of_file(follower.first_path)
+        if made.is_piece:
+            send(topic, made.entries[0], key=key, headers={PIECE_HEADER: b"%d" % offset})
+        elif plan.line_routes:
+            for entry in made.entries:
+                send(plan.topic_of_entry(entry, topic), entry, key=key)
+        else:
+            for entry in made.entries:
+                send(topic, entry, key=key)
+        self._pending_bytes += made.size
+        self._pending_entries += len(made.entries)
+
+    def _store(self, follower: Follower, mark: marks.Mark | None) -> None:
+        self._begin().send(self._marks_topic, marks.encode(mark), key=follower.identity, partition=0)
+        follower.stored = mark
+
+    def _begin(self) -> Producer[bytes, bytes]:
+        if not self._is_open:
+            self._is_open, self.began_at_s = True, time.monotonic()
+            self._producer.begin_transaction()
+        return self._producer
+
+    def _commit(self) -> None:
+        if self._is_open:
+            self._producer.commit_transaction()
+            self.entries += self._pending_entries
+            self._is_open, self._pending_bytes, self._pending_entries = False, 0, 0
+
+
+def run(plan: Plan, options: Mapping[str, Any]) -> int:
+    """Until it is interrupted. With `runs_once`, until all that is there has been sent; it returns how many entries."""
+    while True:
+        ingest = Ingest(plan, options)
+        try:
+            with ingest:
+                while True:
+                    if ingest.step():
+                        continue
+                    if plan.runs_once:
+                        ingest.check_spools()
+                        return ingest.entries
+                    time.sleep(_IDLE_PAUSE_S)
+        except ClientError as error:
+            has_timed_out = (time.monotonic() - ingest.began_at_s) * 1000 >= TRANSACTION_TIMEOUT_MS
+            if isinstance(error, ProducerFenced) and not has_timed_out:
+                raise IngestFailed(
+                    f"another ingest has taken the name {plan.name!r}. Give each its own --name."
+                ) from error
+            if plan.runs_once or _is_lasting(error):
+                raise
+            logger.warning("starting again from the last commit: %s", error)
+            time.sleep(_RETRY_PAUSE_S)
+
+
+def _is_lasting(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, BrokerError):
+        if isinstance(error, AuthenticationFailed | InvalidUse):
+            return True
+        error = error.__cause__
+    return error is not None and error.code in _LASTING

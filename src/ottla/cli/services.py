@@ -1,0 +1,37 @@
+"""What the commands that run for good share: the form of their log, and a clean end on SIGTERM."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from ottla.cli.output import visible
+from ottla.cli.records.stopping import terminable
+
+_LINE, _TIME = "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"
+
+
+class _Escaping(logging.Formatter):
+    """A file's name is anybody's text."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return visible(super().formatMessage(record))
+
+
+def log_to(*handlers: logging.Handler) -> None:
+    logging.basicConfig(level=logging.INFO, format=_LINE, datefmt=_TIME, handlers=handlers)
+
+
+@contextlib.contextmanager
+def running_as_service(until_stopped: bool) -> Iterator[None]:
+    """For work that may be cut off anywhere. If it is meant to run until it is stopped, that is no failure."""
+    (handler := logging.StreamHandler()).setFormatter(_Escaping(_LINE, _TIME))
+    logger = logging.getLogger("ottla")
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with terminable(), contextlib.suppress(*[KeyboardInterrupt] * until_stopped):
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
