@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import signal
 from collections import Counter
 
 import pytest
@@ -16,7 +17,7 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.slow
 
 KILLS = 6 if WHOLE else 2
-STEP = 600
+STEP = 400
 TOTAL = STEP * (KILLS + 1)
 POISON = [-1 - number for number in range(0, TOTAL, 100)]
 SETTINGS = {"group.min.session.timeout.ms": 100, "group.initial.rebalance.delay.ms": 0}
@@ -38,21 +39,15 @@ def test_promises_hold_while_workers_and_brokers_are_killed(cluster, tmp_path):
     """The four styles run side by side, each with a topic and a worker of its own, to share the brokers' deaths."""
     with contextlib.ExitStack() as stack:
         scenes = {style: Scene(style, cluster, tmp_path / style, stack) for style in STYLES}
-        for step in range(KILLS):
+        for step in range(KILLS + 1):
             for scene in scenes.values():
-                scene.open_gate(STEP * (step + 1))
-            victim = cluster.brokers[step % 3 + 1]
-            for scene in scenes.values():
-                scene.wait_for_calls(STEP * step + STEP // 3)
-                victim.kill()
-                scene.worker.kill()
-                scene.worker.launch()
-            for scene in scenes.values():
-                scene.wait_for_calls(STEP * (step + 1) - 20)
+                scene.resume(last=STEP * step + STEP - 1 if step < KILLS else None)
+            scenes[list(STYLES)[-1 - step % len(STYLES)]].wait_for_calls(STEP * step + STEP // 4)
+            cluster.brokers[step % 3 + 1].kill()
+            for scene in scenes.values() if step < KILLS else ():
+                assert scene.worker.process.wait(60) == -signal.SIGKILL
             cluster.start()
             cluster.wait_until_whole()
-        for scene in scenes.values():
-            scene.open_gate(TOTAL)
         for scene in scenes.values():
             scene.check()
 
@@ -68,17 +63,16 @@ class Scene:
         site.fill(values := list(itertools.chain(*values)), key=lambda number: number % 23)
         self.count = len(values)
         self.worker = Worker.recording(folder / "worker", site, **STYLES[style])
-        self.open_gate(1)
         stack.callback(lambda: print(style, self.worker.log))
-        stack.enter_context(self.worker)
+        stack.callback(self.worker.kill)
 
-    def open_gate(self, number):
-        (self.folder / "next").write_text(str(number))
-        (self.folder / "next").rename(self.folder / "gate")
+    def resume(self, last):
+        """A new worker, which is killed as its handler is about to return from that number."""
+        (self.folder / "last").write_text(str(last))
+        self.worker.launch()
 
     def wait_for_calls(self, count):
         def has_enough():
-            self.worker.check_running()
             return len({number for _, number in calls(self.folder)}) >= count
 
         wait_until(has_enough, f"{count} calls under {self.style}", interval_s=0.02)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -45,10 +46,12 @@ def calls(folder):
 
 
 def build(servers, topic, out_topic, folder, options):
-    """The handler waits while its number is at or above the one in the file `gate`, and fails on a negative one."""
+    """The handler fails on a negative number, waits from the one in the file `gate`, and dies at that in `last`."""
     timing = {"session_timeout_ms": 1500, "heartbeat_interval_ms": 50, "transaction_timeout_ms": 1500}
     app = ottla.App(servers, retry_backoff_ms=10, retry_backoff_max_ms=100, fetch_max_wait_ms=50, **timing)
     journal, gate = os.open(f"{folder}/calls", os.O_WRONLY | os.O_APPEND | os.O_CREAT), Path(folder, "gate")
+
+    last = Path(folder, "last").read_text() if Path(folder, "last").exists() else None
 
     def is_held(number):
         return gate.exists() and number >= int(gate.read_text() or 0)
@@ -60,9 +63,11 @@ def build(servers, topic, out_topic, folder, options):
         while is_held(number):
             Path(folder, "waiting").touch()
             await asyncio.sleep(0.01)
-        await asyncio.sleep(number % 3 / 1000)
+        await asyncio.sleep(number % 5 / 1000)
         assert number >= 0
         out.send(out_topic, number, key=str(number % 23))
         os.write(journal, f"[{os.getpid()}, {number}]\n".encode())
+        if str(number) == last:
+            os.kill(os.getpid(), signal.SIGKILL)
 
     return app
