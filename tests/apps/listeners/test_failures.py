@@ -3,12 +3,14 @@
 import asyncio
 import struct
 import sys
+import threading
 import time
 
 import pytest
 
 import ottla
 from ottla.apps.dead_letters import read_dead_letter
+from tests.apps.listeners.site import Site
 from tests.support.waiting import wait_until
 
 
@@ -224,3 +226,40 @@ def test_handler_whose_own_task_is_cancelled_has_failed(site):
     with app:
         (letter,) = site.wait_for(site.dlt, 1)
     assert read_dead_letter(letter).exception == "asyncio.exceptions.CancelledError"
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_dead_letter_topic_that_is_deleted_is_made_again(site, exactly_once, monkeypatch):
+    monkeypatch.setattr("ottla.apps.listeners.routing._TRUST_MS", 0)
+    app = site.app()
+    site.create(2)
+    site.listener(app, exactly_once=exactly_once)(lambda value: 1 / 0)
+    with app:
+        for total, value in enumerate([b"first", b"second"], 1):
+            site.fill([value], partition=1)
+            site.wait_for_commit(total)
+            assert [(letter.partition, letter.value) for letter in site.wait_for(site.dlt, 1)] == [(1, value)]
+            site.admin.delete_topic(site.dlt)
+
+
+@pytest.mark.slow
+def test_outage_of_the_brokers_makes_no_dead_letter_and_stops_nothing(kafka_broker, caplog):
+    with Site(kafka_broker.bootstrap_servers) as site:
+        app, gate, entered = site.app(default_api_timeout_ms=1000), threading.Event(), threading.Event()
+        site.create()
+        site.fill([0, 1])
+
+        @site.listener(app)
+        def work(number: int, out: ottla.Outbox):
+            entered.set()
+            gate.wait()
+            out.send(site.out, 1 // number)
+
+        with app:
+            entered.wait(60)
+            kafka_broker.kill()
+            gate.set()
+            wait_until(lambda: "is waiting to set up topic" in caplog.text, "a timeout")
+            kafka_broker.restart()
+            site.wait_for_commit(2)
+        assert [record.value for topic in (site.out, site.dlt) for record in site.read(topic)] == [b"1", b"0"]

@@ -34,6 +34,7 @@ logger = logging.getLogger("ottla.apps")
 
 WEEK_MS = 7 * 86_400_000
 _PAUSE_MS = 500
+_TRUST_MS = 1000  # People empty a dead-letter topic by deleting it.
 
 
 def retry_topic(topic: str, delay_ms: int) -> str:
@@ -59,7 +60,7 @@ class Routing:
         self._plan, self._admin, self._clock = plan, admin, clock
         self._log = LimitedLog(logger, clock)
         self._group = (plan.group_id or "").encode()
-        self._partition_counts: dict[str, int] = {}
+        self._known: dict[str, tuple[int, float]] = {}  # A topic's partitions, and until when to believe that.
         self._creating = asyncio.Lock()
         # Each with the topic that it serves, and its delay.
         self.retry_topics = {
@@ -80,9 +81,11 @@ class Routing:
             return len((await self._admin.describe_topics([name]))[name].partitions)
 
         async with self._creating:
-            if name not in self._partition_counts:
-                self._partition_counts[name] = await self.patiently(f"set up topic {name!r}", attempt)
-        return self._partition_counts[name]
+            count, until_ms = self._known.get(name, (0, 0.0))
+            if self._clock.monotonic_ms() >= until_ms:
+                count = await self.patiently(f"set up topic {name!r}", attempt)
+                self._known[name] = count, self._clock.monotonic_ms() + _TRUST_MS
+        return count
 
     async def patiently(self, goal: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Waits out whatever may pass, for as long as it takes."""

@@ -188,13 +188,13 @@ class Session:
             return
         read, moved = self._consumer.positions(), {}
         for shift in shifts:
-            if self._plan.exactly_once:  # What has finished has committed, and what is in hand will.
-                shift.committed = max(filter(None, (shift.ledger.position, shift.committed)), default=None)
-                position = None if len(shift.ledger) else read.get(shift.partition)
-            else:
-                position = shift.ledger.position if len(shift.ledger) else read.get(shift.partition)
+            position = shift.ledger.position if len(shift.ledger) else read.get(shift.partition)
+            if self._plan.exactly_once and position == shift.ledger.position:
+                continue  # That has committed with its outputs.
             if position is not None and (shift.committed is None or position.offset != shift.committed.offset):
-                moved[shift] = shift.ledger.position = position
+                if not len(shift.ledger):  # Or a later commit could step back to the last record.
+                    shift.ledger.position = None
+                moved[shift] = position
         try:
             if moved:
                 await self._store.commit({shift.partition: position for shift, position in moved.items()})
