@@ -6,7 +6,7 @@ whatever that looks like, as in `--shift-by -5`. Words that belong to no flag ar
 
 import re
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ottla.errors import OttlaError
@@ -25,8 +25,11 @@ class Flag(NamedTuple):
 class Given:
     """The flags of one command line. Asking about a flag that the script does not have is a KeyError."""
 
-    def __init__(self, values: Mapping[str, Sequence[str] | None], strays: Sequence[str]) -> None:
-        self._values, self.strays = values, strays
+    def __init__(self, names: Iterable[str], found: Sequence[tuple[str, str | None]], strays: Sequence[str]) -> None:
+        self.in_order, self.strays = found, strays
+        self._values: dict[str, list[str | None]] = {name: [] for name in names}
+        for name, value in found:
+            self._values[name].append(value)
 
     def has(self, *names: str) -> bool:
         """Any of them."""
@@ -34,11 +37,11 @@ class Given:
 
     def among(self, *names: str) -> list[str]:
         """Those of them that were given."""
-        return [name for name in names if self._values[name] is not None]
+        return [name for name in names if self._values[name]]
 
     def values(self, name: str) -> list[str]:
         """Of a flag that may be repeated."""
-        return list(self._values[name] or ())
+        return [value for value in self._values[name] if value is not None]
 
     def value(self, name: str) -> str | None:
         if len(values := self.values(name)) > 1:
@@ -69,6 +72,12 @@ class Given:
             self.refuse(*found)
         return found[0] if found else None
 
+    def action(self, *names: str) -> str:
+        """The one of them that says what to do."""
+        if len(found := self.among(*names)) != 1:
+            raise BadFlags(f"Command must include exactly one action: {', '.join(f'--{name}' for name in names)}")
+        return found[0]
+
     def refuse(self, name: str, *others: str) -> None:
         """Fails if the flag was given with any of the others."""
         if self.has(name) and (clashing := self.among(*others)):
@@ -77,7 +86,7 @@ class Given:
 
 def parse(flags: Sequence[Flag], arguments: Sequence[str]) -> Given:
     by_name = {flag.name: flag for flag in flags}
-    values: dict[str, list[str]] = {}
+    found: list[tuple[str, str | None]] = []
     strays: list[str] = []
     words = deque(arguments)
     while words:
@@ -90,20 +99,22 @@ def parse(flags: Sequence[Flag], arguments: Sequence[str]) -> Given:
             continue
         spelled, equals, attached = word.removeprefix("-").removeprefix("-").partition("=")
         flag = by_name.get(spelled) or _completed(spelled, by_name)
-        taken = values.setdefault(flag.name, [])
-        if not flag.value:
-            if equals and attached.lower() != "true":  # Kafka would take `--execute=false` for `--execute`.
-                raise BadFlags(f"--{flag.name} takes no value. Give it alone, or leave it out.")
-        elif equals:
-            taken.append(attached)
-        elif flag.value.startswith("["):
-            if words and not _is_flag(words[0]):
-                taken.append(words.popleft())
-        elif words:
-            taken.append(words.popleft())
-        else:
-            raise BadFlags(f"Option {flag.name} requires an argument")
-    return Given({name: values.get(name) for name in by_name}, strays)
+        found.append((flag.name, _value(flag, attached if equals else None, words)))
+    return Given(by_name, found, strays)
+
+
+def _value(flag: Flag, attached: str | None, words: deque[str]) -> str | None:
+    if not flag.value:
+        if attached not in (None, "true"):  # Kafka would take `--execute=false` for `--execute`.
+            raise BadFlags(f"--{flag.name} takes no value. Give it alone, or leave it out.")
+        return None
+    if attached is not None:
+        return attached
+    if flag.value.startswith("["):
+        return words.popleft() if words and not _is_flag(words[0]) else None
+    if not words:
+        raise BadFlags(f"Option {flag.name} requires an argument")
+    return words.popleft()
 
 
 def _is_flag(word: str) -> bool:

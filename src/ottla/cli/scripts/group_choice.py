@@ -1,0 +1,38 @@
+"""Which groups and partitions the flags of `kafka-consumer-groups.sh` name."""
+
+import click
+
+from ottla.cli.scripts.flags import BadFlags, Given
+from ottla.cli.values import SELECTION
+from ottla.client.admin.asynchronous import AsyncAdmin
+from ottla.client.admin.descriptions import GroupListing
+from ottla.client.errors import BrokerError
+from ottla.operations.topics import Selection, merged_selection
+from ottla.protocol.errors import ErrorCode
+
+
+async def consumer_groups(admin: AsyncAdmin) -> list[GroupListing]:
+    """Without the groups of Connect's workers, and Kafka's share and streams groups."""
+    return [
+        group
+        for group in (await admin.list_groups()).values()
+        if group.type in ("classic", "consumer") and group.protocol_type in ("", "consumer")
+    ]
+
+
+async def chosen_groups(admin: AsyncAdmin, given: Given) -> list[str]:
+    if given.has("all-groups"):
+        return [group.group_id for group in await consumer_groups(admin)]
+    return sorted(set(given.values("group")))
+
+
+def chosen_topics(given: Given) -> Selection:
+    try:
+        return merged_selection(map(SELECTION, given.values("topic")))
+    except click.BadParameter as error:
+        raise BadFlags(f"In --topic, {error.message}") from None
+
+
+def is_missing(error: Exception) -> bool:
+    """Whether it says that there is no such group. That is no failure to Kafka's tool, and runbooks count on it."""
+    return isinstance(error, BrokerError) and error.code == ErrorCode.GROUP_ID_NOT_FOUND
