@@ -137,6 +137,15 @@ def test_a_partition_without_a_leader_is_shown_but_not_reset(kafka_cluster):
     assert 'The partitions "t-0" have no leader' in sh(reset, 1).stderr
 
 
+def test_a_coordinator_that_is_not_ready_is_waited_for(kafka_broker):
+    sh = Scripts(kafka_broker.bootstrap_servers)
+    kafka_broker.create_topic("t")
+    for flags in ("--reset-offsets --topic t --to-latest --execute", "--describe"):
+        fault = kafka_broker.fail_next("FindCoordinator", "COORDINATOR_NOT_AVAILABLE", times=2)
+        assert sh(f"consumer-groups --group g {flags}").rows[1][:4] == ["g", "t", "0", "0"]
+        assert fault.hits == 2
+
+
 def test_a_pattern_is_checked_without_a_cluster():
     assert Scripts()("consumer-groups --validate-regex a.*").stdout == "The regular expression `a.*` is valid.\n"
     assert "`a(` is invalid: missing )" in Scripts()("consumer-groups --validate-regex a(", 1).stdout

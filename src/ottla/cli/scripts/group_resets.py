@@ -11,7 +11,7 @@ import click
 from ottla.cli.output import note, say, visible
 from ottla.cli.scripts.columns import print_columns
 from ottla.cli.scripts.flags import BadFlags, Given
-from ottla.cli.scripts.group_choice import chosen_groups, chosen_topics, is_missing
+from ottla.cli.scripts.group_choice import chosen_groups, chosen_topics, find_groups, is_missing
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.errors import OttlaError
 from ottla.operations.offset_files import Offsets, as_csv, read_offsets_by_group
@@ -95,7 +95,7 @@ async def _reset(goals: _Goals, admin: AsyncAdmin, given: Given) -> bool:
     tell = note if given.has("export") else say  # Nothing else may get into the CSV.
     names, succeeded = await chosen_groups(admin, given), True
     plans: list[ResetPlan] = []
-    groups = await admin.describe_groups(names, partial=True)
+    groups = await find_groups(admin, names)
     for name in names:
         goal = goals if isinstance(goals, Goal) else goals.get(None) or goals.get(name)
         if name in groups.errors and not is_missing(groups.errors[name]):

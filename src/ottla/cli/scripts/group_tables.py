@@ -3,7 +3,7 @@
 from ottla.cli.output import note, say, warn
 from ottla.cli.scripts.columns import print_columns
 from ottla.cli.scripts.flags import Given
-from ottla.cli.scripts.group_choice import chosen_groups, is_missing
+from ottla.cli.scripts.group_choice import chosen_groups, find_groups, is_missing
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.commits import Offsets
 from ottla.client.admin.descriptions import GroupDescription, Partitions
@@ -15,15 +15,15 @@ _REBALANCING = ("PreparingRebalance", "CompletingRebalance", "Assigning", "Recon
 
 async def describe_groups(admin: AsyncAdmin, given: Given) -> bool:
     names, is_verbose = await chosen_groups(admin, given), given.has("verbose")
+    groups = await find_groups(admin, names)
+    errors = groups.errors
     if given.has("members", "state"):
-        groups = await admin.describe_groups(names, partial=True)
-        errors = groups.errors
         for group in groups.values():
             _note_state(group)
             (_print_members if given.has("members") else _print_state)(group, is_verbose)
     else:
-        lags = await measure_lag(admin, names, seconds=False)
-        errors, commits = lags.errors, await admin.list_group_offsets(lags if is_verbose else ())
+        lags = await measure_lag(admin, groups, seconds=False)
+        errors, commits = errors | lags.errors, await admin.list_group_offsets(lags if is_verbose else ())
         for name, lag in lags.items():
             _note_state(lag.group)
             _print_offsets(lag, commits.get(name, {}), is_verbose)
