@@ -109,6 +109,22 @@ def test_a_follower_of_a_quiet_topic_ends_cleanly(cluster, tmp_path, ending, cod
         assert not admin.describe_groups([name])[name].members
 
 
+def test_a_follower_outlasts_a_crash_and_finds_a_new_partition(tmp_path):
+    (file := tmp_path / "client.properties").write_text("metadata.max.age.ms=50\nretry.backoff.max.ms=20")
+    with Cluster() as cluster:
+        ottla = Operator(cluster.bootstrap_servers)
+        ottla("produce growing", input="old\nlast")
+        with started(
+            cluster, f"consume growing --last 1 -f -n 2 --command-config {file}", stdout=subprocess.PIPE
+        ) as child:
+            assert child.stdout.readline() == b"last\n"
+            cluster.kill()
+            cluster.restart()
+            ottla("topics alter growing --partitions 2")
+            ottla("produce growing -p 1", input="new")
+            assert (child.stdout.read(), child.wait()) == (b"new\n", 0)
+
+
 def test_an_interrupted_perf_removes_its_topic(cluster):
     with Admin(cluster.bootstrap_servers) as admin:
 

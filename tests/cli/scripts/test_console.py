@@ -22,6 +22,7 @@ from ottla.protocol import offsets_topic
 from ottla.testing import Cluster
 from tests.support.java import kafka_tool
 from tests.support.operating import Operator
+from tests.support.processes import BrokerProcess
 
 TOOLS = "org.apache.kafka.tools.consumer"
 SERIALIZATION = "org.apache.kafka.common.serialization"
@@ -30,7 +31,9 @@ LINES = "a:1,b:N,\tk\tv\tw\r\nN\tN\tN\rx::\t\t\nN\té\t\x1b".encode()
 EVERYTHING = " ".join(f"--property print.{part}=true" for part in ("key", "headers", "offset", "partition"))
 
 
-class Scripts:
+class Console:
+    """Runs the scripts in this process, with bytes for their input and output."""
+
     def __init__(self, address):
         self.address = address
 
@@ -45,13 +48,13 @@ class Scripts:
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster(group_initial_rebalance_delay_ms=0) as cluster:
-        Scripts(cluster.bootstrap_servers)("console-producer --topic letters", input="a\nb\nc\nd\n")
+        Console(cluster.bootstrap_servers)("console-producer --topic letters", input="a\nb\nc\nd\n")
         yield cluster
 
 
 @pytest.fixture
 def run(cluster):
-    return Scripts(cluster.bootstrap_servers)
+    return Console(cluster.bootstrap_servers)
 
 
 def test_the_readers_and_the_formatters_properties_have_their_effect(cluster, run, tmp_path):
@@ -222,6 +225,15 @@ def test_the_quickstart_works_as_typed_on_a_terminal(cluster, tmp_path):
     assert producer.returncode == consumer.returncode == 130
 
 
+@pytest.mark.slow
+def test_an_old_quickstart_finds_the_broker_through_zookeeper(zookeeper_connect, tmp_path):
+    run = Console(zookeeper_connect)
+    with BrokerProcess(tmp_path, {"zookeeper.connect": zookeeper_connect, "group.initial.rebalance.delay.ms": 0}):
+        run("console-producer --topic test", flag="--zookeeper", input="This is a message\n")
+        result = run("console-consumer --topic test --from-beginning --max-messages 1", flag="--zookeeper")
+    assert result.stdout == "This is a message\n"
+
+
 def kafkas(address, tool, flags, data=b""):
     command = [*kafka_tool(tool), "--bootstrap-server", address, *shlex.split(flags)]
     return subprocess.run(command, input=data, capture_output=True, check=True, timeout=120)
@@ -229,7 +241,7 @@ def kafkas(address, tool, flags, data=b""):
 
 @pytest.mark.slow
 def test_kafkas_own_scripts_store_and_print_the_same(kafka_address):
-    run, ottla, topic = Scripts(kafka_address), Operator(kafka_address), f"console-{uuid.uuid4().hex}"
+    run, ottla, topic = Console(kafka_address), Operator(kafka_address), f"console-{uuid.uuid4().hex}"
     reader = READER.replace("--property", "--reader-property")
     ottla(f"topics create {topic} {topic}-ours -p 1")
     kafkas(kafka_address, "ConsoleProducer", f"--topic {topic} {reader}", LINES)
@@ -247,7 +259,7 @@ def test_kafkas_own_scripts_store_and_print_the_same(kafka_address):
 @pytest.mark.slow
 def test_kafkas_own_formatters_print_the_same_json(kafka_address):
     """Of a copy of this test's own records, as other tests write to the internal topics meanwhile."""
-    run, ottla, name = Scripts(kafka_address), Operator(kafka_address), f"console-{uuid.uuid4().hex}"
+    run, ottla, name = Console(kafka_address), Operator(kafka_address), f"console-{uuid.uuid4().hex}"
     with Producer(kafka_address, transactional_id=name) as producer, producer.transaction():
         producer.send(name, b"a")
     run(f"console-consumer --topic {name} --group {name} --from-beginning --max-messages 1")
