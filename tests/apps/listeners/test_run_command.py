@@ -19,6 +19,7 @@ APP = "import ottla\napp = ottla.App('unused:1')\n"
     [
         (APP, "run nowhere.billing:app", Exit.USAGE, "there is no module nowhere.billing"),
         (APP, "run nowhere/billing.py", Exit.USAGE, "there is no file"),
+        (APP, "run other.PY", Exit.USAGE, "Rename it to other.py"),
         (APP, "run :app", Exit.USAGE, "cannot name a module"),
         (APP, "run mistaken:ap", Exit.USAGE, "Did you mean mistaken:app?"),
         (APP, "run ./mistaken.py", 1, "has no listener"),
@@ -30,6 +31,7 @@ APP = "import ottla\napp = ottla.App('unused:1')\n"
 )
 def test_mistake_is_one_line(tmp_path, monkeypatch, source, line, code, message):
     (tmp_path / "mistaken.py").write_text(source)
+    (tmp_path / "other.PY").write_text(source)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("logging.basicConfig", lambda **_: None)

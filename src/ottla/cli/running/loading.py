@@ -28,6 +28,8 @@ def load_app(name: str) -> App:
 def _import(source: str) -> ModuleType:
     folders, name = [os.getcwd()], source
     path = Path(source)
+    if path.suffix != ".py" and path.suffix.lower() == ".py" and path.is_file():
+        raise Failure(f"Python imports no file that ends in {path.suffix}. Rename it to {path.stem}.py.", Exit.USAGE)
     if is_path := source.endswith(".py") or len(path.parts) > 1:
         path = path.with_name(path.name.removesuffix(".py") + ".py")
         if not path.is_file():
