@@ -24,5 +24,6 @@ STUDIES = {
     "fixture": Study("fixture"),
     "producing": Study("producing"),
     "consuming": Study("consuming"),
+    "listener": Study("listener"),
     "ingest": Study("ingest"),
 }
