@@ -107,6 +107,14 @@ def test_copy_that_lacks_the_last_lines_sent_is_not_sent_again(rig):
     assert rig.sent() == ["one", "two", "three"]
 
 
+def test_truncation_shows_though_the_file_has_grown_back_to_end_alike(rig):
+    rig.write(f"1 {'x' * 300}\n")
+    rig.settle()
+    rig.copy_and_truncate("app.log.1")
+    rig.write(f"2 {'x' * 300}\n3\n")
+    assert [line[0] for line in rig.sent()] == ["1", "2", "3"]
+
+
 def test_new_file_that_begins_like_the_old_one_is_sent_whole(rig):
     rig.write("banner\n")
     rig.settle()

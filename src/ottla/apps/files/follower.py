@@ -81,9 +81,10 @@ class Follower:
     def _read(self, plan: Plan, ending: Ending) -> Cut | None:
         contents = self.contents = self.contents or Contents(self.path)
         mark, size = self.mark, window_bytes(plan.max_entry_bytes)
-        # One read both checks and fetches, so a file that was truncated and has grown again is never misread.
+        # The check comes with the read and after it, so a file that was truncated and has grown again is not misread.
         data = contents.read(mark.offset - len(mark.tail), len(mark.tail) + size)
-        if contents.status().st_ino != mark.inode or not data.startswith(mark.tail):
+        has_its_head = contents.is_gzip or contents.read(0, len(mark.head)) == mark.head
+        if not (has_its_head and data.startswith(mark.tail) and contents.status().st_ino == mark.inode):
             self.lose()
             return None
         data = data[len(mark.tail) :]

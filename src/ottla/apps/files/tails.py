@@ -40,8 +40,12 @@ class Tails:
         matches = regular_files(path for each in self._plan.patterns for path in glob.iglob(each, recursive=True))
         self._owners, self._unreadable = {}, self._unreadable & matches.keys()
         strays = [follower for follower in self.followers if not self._is_in_place(follower)]
-        strays = [follower for follower in strays if not self._find_renamed(follower, matches)]
-        gone = [follower for follower in strays if not self._find_copy(follower) and _is_gone(follower)]
+        # Only an inode speaks for a file of which nothing was sent, and inodes are reused. So it has the last pick.
+        blank = [follower for follower in strays if not follower.mark.offset and follower.contents is None]
+        strays = [each for each in strays if each not in blank and not self._find_renamed(each, matches)]
+        strays = [follower for follower in strays if not self._find_copy(follower)]
+        strays += [follower for follower in blank if not self._find_renamed(follower, matches)]
+        gone = list(filter(_is_gone, strays))
         self.followers = [follower for follower in self.followers if follower not in gone]
         for path, status in sorted(matches.items(), key=lambda match: (match[1].st_mtime_ns, len(match[0]))):
             if _file_id(status) not in self._owners:
@@ -71,6 +75,8 @@ class Tails:
     def _find_renamed(self, follower: Follower, matches: Files) -> bool:
         mark = follower.mark
         for path, status in (matches | _relatives(follower)).items():
+            if path in matches and not mark.offset and follower.contents is None:
+                continue  # It is begun as a new file, unless it is a copy.
             if status.st_ino == mark.inode and _file_id(status) not in self._owners and (contents := self._open(path)):
                 if mark.fits(contents) or (mark.done_at_ns is not None and mark.is_past_the_end_of(contents)):
                     follower.take(path, contents)
