@@ -14,7 +14,7 @@ from ottla.protocol.operations import Operation, PatternType, PermissionType, Re
 from tests.support.effort import share_or_whole
 from tests.support.security import any_acl
 
-NAMES = ["a", "ab", "abc", "b", "*", "ottla.", "ottla.delayed.a", "ottla.delayed.ottla.delayed.b"]
+NAMES = ["a", "ab", "abc", "b", "*", "ottla.", "ottla.delayed.a", "ottla.pending.a", "ottla.delayed.ottla.pending.b"]
 # Each host of an ACL, with the addresses that it stands for.
 HOSTS = {
     "*": ["10.0.0.1", "10.0.1.1", "::1"],
@@ -61,7 +61,7 @@ def acls_allow(acls, if_none, user, address, operation, kind, name):
 
 def model_allows(*question):
     *context, operation, kind, name = question
-    if (operation, kind) == ("WRITE", ResourceType.TOPIC) and name.startswith("ottla.delayed."):
+    if (operation, kind) == ("WRITE", ResourceType.TOPIC) and name.startswith(("ottla.delayed.", "ottla.pending.")):
         return acls_allow(*question) and model_allows(*context, operation, kind, name[len("ottla.delayed.") :])
     return acls_allow(*question)
 

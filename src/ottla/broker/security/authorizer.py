@@ -5,7 +5,7 @@ import logging
 
 import msgspec
 
-from ottla.broker.security.rules import DELAYED_PREFIX, Asker, Rules
+from ottla.broker.security.rules import SCHEDULED_PREFIXES, Asker, Rules
 from ottla.broker.settings import Settings
 from ottla.host.clock import Clock
 from ottla.host.limited_log import LimitedLog
@@ -88,7 +88,7 @@ class Access:
         if self.may(operation, kind, name):
             return ErrorCode.NONE
         resource = f"{kind.name.lower().replace('_', ' ')} {shown(name)}"
-        if operation == Operation.WRITE and kind == ResourceType.TOPIC and name.startswith(DELAYED_PREFIX):
+        if operation == Operation.WRITE and kind == ResourceType.TOPIC and name.startswith(SCHEDULED_PREFIXES):
             resource += ", or on the topic that it delays for,"
         principal, address = self._asker
         verb = operation.name.title().replace("_", "")

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ottla.metadata.image import Acl
+from ottla.protocol.delayed import DELAYED_PREFIX, PENDING_PREFIX
 from ottla.protocol.operations import WILDCARD, Operation, PatternType, PermissionType, ResourceType
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 EVERYONE = "User:*"
-# The scheduler moves what is written to `ottla.delayed.T` into T, with permissions of its own.
-DELAYED_PREFIX = "ottla.delayed."
+# The scheduler moves what is written to `ottla.delayed.T` or `ottla.pending.T` into T, with permissions of its own.
+SCHEDULED_PREFIXES = (DELAYED_PREFIX, PENDING_PREFIX)
 _UNNAMED = "\0"  # Ends a name that no literal ACL has.
 
 # Being allowed the operation also allows this one. Being denied it denies nothing else.
@@ -63,10 +64,12 @@ class Rules:
     def allows(self, asker: Asker, operation: int, resource_type: int, name: str) -> bool:
         while self._decide(asker, operation, resource_type, name):
             if not (
-                operation == Operation.WRITE and resource_type == ResourceType.TOPIC and name.startswith(DELAYED_PREFIX)
+                operation == Operation.WRITE
+                and resource_type == ResourceType.TOPIC
+                and name.startswith(SCHEDULED_PREFIXES)
             ):
                 return True
-            name = name.removeprefix(DELAYED_PREFIX)
+            name = name.split(".", 2)[2]
         return False
 
     def allows_some_topic(self, asker: Asker, operation: int) -> bool:

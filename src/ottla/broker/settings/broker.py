@@ -122,6 +122,9 @@ class Settings(SecuritySettings, frozen=True, kw_only=True):
     auto_create_topics_enable: Annotated[
         bool, Facts(Kind.BOOLEAN, "Whether a topic is created when a client first asks for it.")
     ] = True
+    delay_scheduler_enable: Annotated[
+        bool, Facts(Kind.BOOLEAN, "Whether this broker runs the scheduler of delayed records. Ottla's own setting.")
+    ] = True
     delete_topic_enable: Annotated[bool, Facts(Kind.BOOLEAN, "Whether clients may delete topics.")] = True
     num_partitions: Annotated[int, Facts(Kind.INT, "The partitions of a topic created without a count.", low=1)] = 1
     default_replication_factor: Annotated[
