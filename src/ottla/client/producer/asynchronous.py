@@ -18,6 +18,7 @@ from ottla.client.producer.accumulator import Accumulator, Callback, Waiting
 from ottla.client.producer.admission import Admission
 from ottla.client.producer.backlog import Backlog
 from ottla.client.producer.config import ProducerConfig, ProducerOptions
+from ottla.client.producer.delays import Delays, Later
 from ottla.client.producer.delivery import Delivery, Home
 from ottla.client.producer.draft import Headers
 from ottla.client.producer.sender import STEPS_TO_SEND, Sender
@@ -84,6 +85,7 @@ class AsyncProducer(Generic[K, V]):
         self._accumulator = Accumulator(config, stages, partitioner, host.clock, self._home)
         self._backlog = backlog = Backlog(self._accumulator, config, host.clock)
         self._admission = Admission(cluster, config, backlog)
+        self._delays = Delays(cluster, config, stages, partitioner, self._accumulator, self._admission)
         name = config.transactional_id
         self._transactions = None if name is None else Transactions(cluster, config, name, backlog)
         self._sender = Sender(cluster, config, backlog, self._admission, self._transactions)
@@ -111,17 +113,41 @@ class AsyncProducer(Generic[K, V]):
         headers: Headers | None = None,
         timestamp: int | None = None,
         on_delivery: Callback | None = None,
+        **later: Unpack[Later],
     ) -> Delivery:
-        """Returns once the record is in the buffer. Await the result for its partition and offset."""
+        """Returns once the record is in the buffer. Await the result for its partition and offset.
+
+        With `delay` (seconds) or `deliver_at`, the scheduler appends it to the topic when it is due.
+        """
         accumulator = self._accumulator
-        sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
-        if type(sent) is Waiting:
-            return await self._admission.admit(sent)
+        sent: Delivery | Waiting | None
+        if later and (
+            one := self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
+        ):
+            if (sent := self._delays.append(one)) is None:
+                return await self._delays.admit(one)
+        else:
+            sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+            if type(sent) is Waiting:
+                return await self._admission.admit(sent)
         if accumulator.owes_a_turn:  # Or a caller who awaits nothing else would fill the buffer before anything left.
             accumulator.owes_a_turn = False
             for _ in range(STEPS_TO_SEND):
                 await asyncio.sleep(0)
         return sent  # type: ignore[return-value]
+
+    async def cancel_delayed(self, topic: str, delay_id: str | bytes) -> None:
+        """Withdraws the records that were sent for the topic with this `delay_id`, unless they are due by now.
+
+        Returns once the cancellation is stored. In a transaction, it counts only if that commits.
+        """
+        self._check_process()
+        deliveries = await self._delays.cancel(topic, delay_id)
+        if self._transactions is None:
+            self._backlog.hurry()
+            for outcome in await asyncio.gather(*deliveries, return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
 
     @property
     def throttle_time_ms(self) -> int:

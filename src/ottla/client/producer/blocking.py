@@ -16,6 +16,7 @@ from ottla.client.producer import consumed, exits
 from ottla.client.producer.accumulator import Callback, Waiting
 from ottla.client.producer.asynchronous import GRACE_S, AsyncProducer
 from ottla.client.producer.config import ProducerOptions
+from ottla.client.producer.delays import Later
 from ottla.client.producer.delivery import Delivery
 from ottla.client.producer.draft import Headers
 from ottla.client.producer.stages import ProducerInterceptor
@@ -55,7 +56,7 @@ class Producer(Generic[K, V]):
         except BaseException:
             bridge.close()
             raise
-        self._accumulator = self._core._accumulator
+        self._accumulator, self._delays = self._core._accumulator, self._core._delays
         exits.watch(self._core, exits.Duties(functools.partial(_at_exit, bridge, self._core), self._core._disown))
         weakref.finalize(self, _finish_later, bridge, self._core).atexit = False
 
@@ -78,12 +79,23 @@ class Producer(Generic[K, V]):
         headers: Headers | None = None,
         timestamp: int | None = None,
         on_delivery: Callback | None = None,
+        **later: Unpack[Later],
     ) -> Delivery:
-        """Returns once the record is in the buffer. `result()` of that waits for its partition and offset."""
+        """Returns once the record is in the buffer. `result()` of that waits for its partition and offset.
+
+        With `delay` (seconds) or `deliver_at`, the scheduler appends it to the topic when it is due.
+        """
         accumulator = self._accumulator
-        sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
-        if type(sent) is Waiting:
-            return self._bridge.run(functools.partial(self._core._admission.admit, sent))
+        sent: Delivery | Waiting | None
+        if later and (
+            one := self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
+        ):
+            if (sent := self._delays.append(one)) is None:
+                return self._bridge.run(functools.partial(self._delays.admit, one))
+        else:
+            sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+            if type(sent) is Waiting:
+                return self._bridge.run(functools.partial(self._core._admission.admit, sent))
         if accumulator.owes_a_turn:
             accumulator.owes_a_turn = False
             self._core._sender.give_way()
@@ -94,6 +106,7 @@ class Producer(Generic[K, V]):
         """How long brokers have asked it to hold back in all, to keep it within a quota."""
         return self._core.throttle_time_ms
 
+    cancel_delayed = blocking(AsyncProducer.cancel_delayed)
     partitions_for = blocking(AsyncProducer.partitions_for)
     flush = blocking(AsyncProducer.flush)
     init_transactions = blocking(AsyncProducer.init_transactions)
