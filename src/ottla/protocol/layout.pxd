@@ -18,7 +18,7 @@ cdef class Layout:
     cdef public list fields, tagged, defaults, factories
 
     @cython.locals(reader=_Reader)
-    cpdef object read(self, object data, int64_t position, bint after_tags)
+    cpdef object read(self, object data, int64_t position, bint after_tags, int64_t max_elements=*)
 
     @cython.locals(writer=_Writer)
     cpdef bytes write(self, object message)

@@ -46,9 +46,11 @@ class Layout:
         self.defaults: list[Any] = []
         self.factories: list[tuple[int, Callable[[], Any]]] = []  # For the defaults that cannot be shared.
 
-    def read(self, data: bytes | memoryview, position: int, after_tags: bool) -> Any:
+    def read(self, data: bytes | memoryview, position: int, after_tags: bool, max_elements: int = 0) -> Any:
         """`after_tags` first skips those that end a header. Like Kafka, it ignores bytes after the message."""
         reader = _Reader(data, position)
+        if max_elements:
+            reader.budget = max_elements
         if after_tags:
             reader.tags(None, None)
         return reader.struct(self)
@@ -115,7 +117,7 @@ class _Reader:
     def spend(self, count: int) -> int:
         self.budget -= count
         if self.budget < 0:
-            raise MalformedMessage(f"an array claims {count} elements")
+            raise MalformedMessage(f"an array claims {count} elements, more than the message may have")
         return count
 
     def value(self, layout: Layout) -> Any:
