@@ -18,6 +18,7 @@ from ottla.broker.settings.environment import read_environment
 from ottla.broker.startup_topics import create_possible, keep_creating, read_startup_topics
 from ottla.cli.cluster.member import refuse_cluster_folder, when_parent_ends
 from ottla.cli.health import showing_health, tell_systemd
+from ottla.cli.scheduling import scheduling
 from ottla.cli.version import version_line
 from ottla.host import system_host
 from ottla.host.loop import fastest_loop
@@ -100,6 +101,8 @@ async def _start_companions(broker: Broker, extras: Extras, companions: contextl
     services = broker.services
     if waiting := await create_possible(services, extras.topics):
         companions.callback(services.tasks.spawn(keep_creating(services, waiting)).cancel)
+    if services.settings.delay_scheduler_enable:
+        await companions.enter_async_context(scheduling(broker))
     if extras.health_file is not None:
         await companions.enter_async_context(showing_health(services, extras.health_file))
 

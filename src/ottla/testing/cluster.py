@@ -87,7 +87,7 @@ class Cluster:
     @property
     def bootstrap_servers(self) -> str:
         """Every broker's `host:port`, joined by commas. A broker keeps its port when it restarts."""
-        return ",".join(map(self.address, self.brokers))
+        return self._parts()[1].bootstrap_servers
 
     @property
     def brokers(self) -> list[int]:
@@ -230,7 +230,7 @@ class Cluster:
     def advance_clock(
         self, *, ms: float = 0, seconds: float = 0, minutes: float = 0, hours: float = 0, days: float = 0
     ) -> None:
-        """Returns once sessions and transactions have timed out, and retention and compaction have made a round."""
+        """Returns once all that is due has happened: timeouts, delayed records, a round of retention and compaction."""
         total_ms = _duration_ms(ms=ms, seconds=seconds, minutes=minutes, hours=hours, days=days)
         self._run(lambda nodes: nodes.advance_clock(total_ms))
 

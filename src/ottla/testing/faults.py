@@ -11,6 +11,7 @@ from ottla.testing.errors import ClusterError
 from ottla.testing.history import History
 
 CLIENTS = -1  # One end of a link, in place of a broker's id.
+SCHEDULER_ID = "ottla-scheduler"  # The cluster's own client, which a fault strikes only by name.
 
 
 class Fail(NamedTuple):
@@ -86,7 +87,7 @@ class Faults:
             if fault._api.key == api_key
             and fault.is_active
             and fault._broker_id in (None, broker_id)
-            and fault._client_id in (None, client_id)
+            and (fault._client_id == client_id or (fault._client_id is None and client_id != SCHEDULER_ID))
         ]
 
     def count_hit(self, fault: Fault, broker_id: int, client_id: str) -> None:
@@ -112,6 +113,10 @@ class Links:
 
     def is_silent(self, one: int, other: int) -> bool:
         return bool(self._is_silent) and self._is_silent.get(frozenset((one, other)), False)
+
+    @property
+    def has_cuts(self) -> bool:
+        return bool(self._is_silent)
 
     @property
     def join_all_brokers(self) -> bool:

@@ -40,6 +40,7 @@ class Node:
     def __init__(self, world: World, broker_id: int) -> None:
         self.broker_id = broker_id
         self.port = 0
+        self.on_new_image: list[asyncio.Event] = []
         self.taps: dict[Tap, None] = {}
         self.failure: BaseException | None = None
         self._world = world
@@ -120,6 +121,9 @@ class Node:
         self.release_port()
         async with run_broker(settings, host, MemoryStore(world.memory, settings.broker_session_timeout_ms)) as broker:
             self._broker, self.port = broker, broker.listeners.bound[0].port
+            broker.services.view.on_new_image += self.on_new_image
+            for event in self.on_new_image:
+                event.set()
             self._serving = serving = asyncio.create_task(broker.wait_for_failure())
             world.history.note(f"broker {me} listens on {HOST}:{self.port}")
             is_up.set()

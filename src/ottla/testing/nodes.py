@@ -14,12 +14,15 @@ from ottla.metadata.changes import Draft
 from ottla.metadata.elections import change_partitions
 from ottla.metadata.image import NO_BROKER, ClusterImage, PartitionState
 from ottla.metadata.topics import TopicPlan, create_topic
+from ottla.protocol.delayed import is_delayed_topic
 from ottla.protocol.errors import Refusal
 from ottla.protocol.offsets_topic import partition_for
 from ottla.testing.errors import ClusterError
 from ottla.testing.faults import Links
 from ottla.testing.node import Node, World
 from ottla.testing.records import StoredRecord, read_partition
+from ottla.testing.scheduler import OwnScheduler
+from ottla.testing.settings import HOST
 from ottla.transactions.state import PREPARED
 
 T = TypeVar("T")
@@ -33,6 +36,13 @@ class Nodes:
     def __init__(self, world: World, count: int) -> None:
         self.world = world
         self.by_id = {broker_id: Node(world, broker_id) for broker_id in range(1, count + 1)}
+        self._scheduler = OwnScheduler(world.calendar, self._newest_image, lambda: self.bootstrap_servers)
+        for node in self.by_id.values():
+            node.on_new_image.append(self._scheduler.has_news)
+
+    @property
+    def bootstrap_servers(self) -> str:
+        return ",".join(f"{HOST}:{node.port}" for node in self.by_id.values())
 
     @property
     def running(self) -> list[Node]:
@@ -44,9 +54,13 @@ class Nodes:
             raise ClusterError("no broker is running. Restart one first.")
         return max((node.services for node in running), key=lambda services: services.image.revision)
 
+    def _newest_image(self) -> ClusterImage:
+        return self._services.view.log.image if self.running else ClusterImage()
+
     def check(self) -> None:
         for node in self.by_id.values():
             node.check()
+        self._scheduler.check()
 
     # Brokers.
 
@@ -54,9 +68,12 @@ class Nodes:
         for node in self.by_id.values():
             await node.start()
         await self._agree()
+        if self._services.settings.delay_scheduler_enable:
+            self._scheduler.start()
 
     async def close(self) -> None:
         """Nobody will read the data again, so there is nothing to hand over."""
+        await self._scheduler.close()
         await asyncio.gather(*(node.kill() for node in self.by_id.values()))
         for node in self.by_id.values():
             node.release_port()
@@ -215,9 +232,16 @@ class Nodes:
     async def advance_clock(self, ms: float) -> None:
         calendar = self.world.calendar
         self.world.history.note(f"advancing the clock by {ms:,.0f} ms")
+        await self._deliver_what_is_due()  # So that retention is off for a new delayed topic.
         await calendar.advance(ms, _MAX_TIMERS_PER_JUMP)
+        await self._deliver_what_is_due()
         await self._settle()  # Retention and compaction pass over what is not yet committed.
         await self._wait(calendar.start_rounds(), self._patience_s)
+
+    async def _deliver_what_is_due(self) -> None:
+        if self.running and any(map(is_delayed_topic, self._newest_image().topics)):
+            await self._settle()
+            await self._scheduler.settle(_BRIEF_PATIENCE_S if self.world.links.has_cuts else self._patience_s)
 
     # Waiting.
 
