@@ -41,7 +41,7 @@ def test_promises_hold_while_workers_and_brokers_are_killed(cluster, tmp_path):
         scenes = {style: Scene(style, cluster, tmp_path / style, stack) for style in STYLES}
         for step in range(KILLS + 1):
             for scene in scenes.values():
-                scene.resume(last=STEP * step + STEP - 1 if step < KILLS else None)
+                scene.resume(lifespan=STEP if step < KILLS else 0)
             scenes[list(STYLES)[-1 - step % len(STYLES)]].wait_for_calls(STEP * step + STEP // 4)
             cluster.brokers[step % 3 + 1].kill()
             for scene in scenes.values() if step < KILLS else ():
@@ -66,14 +66,14 @@ class Scene:
         stack.callback(lambda: print(style, self.worker.log))
         stack.callback(self.worker.kill)
 
-    def resume(self, last):
-        """A new worker, which is killed as its handler is about to return from that number."""
-        (self.folder / "last").write_text(str(last))
+    def resume(self, lifespan):
+        """A new worker, which is killed as its handler is about to return for that many times."""
+        (self.folder / "lifespan").write_text(str(lifespan))
         self.worker.launch()
 
     def wait_for_calls(self, count):
         def has_enough():
-            return len({number for _, number in calls(self.folder)}) >= count
+            return len(calls(self.folder)) >= count
 
         wait_until(has_enough, f"{count} calls under {self.style}", interval_s=0.02)
 

@@ -1,6 +1,7 @@
 """`ottla run` as a child process, with the app that the tests of signals and crashes give it."""
 
 import asyncio
+import itertools
 import json
 import os
 import re
@@ -46,12 +47,13 @@ def calls(folder):
 
 
 def build(servers, topic, out_topic, folder, options):
-    """The handler fails on a negative number, waits from the one in the file `gate`, and dies at that in `last`."""
+    """The handler fails on a negative number, waits from the one in the file `gate`, and dies after `lifespan`."""
     timing = {"session_timeout_ms": 1500, "heartbeat_interval_ms": 50, "transaction_timeout_ms": 1500}
     app = ottla.App(servers, retry_backoff_ms=10, retry_backoff_max_ms=100, fetch_max_wait_ms=50, **timing)
     journal, gate = os.open(f"{folder}/calls", os.O_WRONLY | os.O_APPEND | os.O_CREAT), Path(folder, "gate")
 
-    last = Path(folder, "last").read_text() if Path(folder, "last").exists() else None
+    lifespan = int(Path(folder, "lifespan").read_text()) if Path(folder, "lifespan").exists() else 0
+    returns = itertools.count(1)
 
     def is_held(number):
         return gate.exists() and number >= int(gate.read_text() or 0)
@@ -67,7 +69,7 @@ def build(servers, topic, out_topic, folder, options):
         assert number >= 0
         out.send(out_topic, number, key=str(number % 23))
         os.write(journal, f"[{os.getpid()}, {number}]\n".encode())
-        if str(number) == last:
+        if next(returns) == lifespan:
             os.kill(os.getpid(), signal.SIGKILL)
 
     return app
