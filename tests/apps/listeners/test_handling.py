@@ -234,3 +234,21 @@ def test_outbox_is_sent_only_by_a_call_that_returns(site):
     assert (sent.key, sent.value, sent.header("h")) == (b"k", b'{"id":2,"customer":""}', b"v")
     with pytest.raises(ottla.InvalidUse, match="Send before returning"):
         boxes[1].send(site.out, "late")
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_outbox_can_delay_a_record(site, exactly_once):
+    app = site.app()
+    site.create()
+    site.create(topic=site.out)
+    site.fill([3600, '"soon"'])
+
+    @site.listener(app, exactly_once=exactly_once)
+    def work(delay: int | str, out: ottla.Outbox):
+        out.send(site.out, "later", delay=delay, delay_id="order-1")
+
+    with app:
+        site.wait_for_commit(2)
+    (pending,) = site.wait_for(f"ottla.delayed.{site.out}", 1)
+    assert (pending.value, pending.header("ottla-id"), site.read(site.out)) == (b"later", b"order-1", [])
+    assert [letter.value for letter in site.wait_for(site.dlt, 1)] == [b'"soon"']

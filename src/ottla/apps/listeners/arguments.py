@@ -54,6 +54,7 @@ class Outbox:
         timestamp: int | None = None,
         delay: float | timedelta | None = None,
         deliver_at: int | datetime | None = None,
+        delay_id: str | bytes | None = None,
     ) -> None:
         """Bytes and None go as they are, a str as UTF-8, and anything else as JSON. It never waits."""
         if self._is_sealed:
@@ -75,8 +76,8 @@ class Outbox:
             "headers": headers,
             "timestamp": timestamp,
         }
-        if delay is not None or deliver_at is not None:
-            keywords |= {"delay": delay, "deliver_at": deliver_at}
+        if delay is not None or deliver_at is not None or delay_id is not None:
+            keywords |= {"delay": delay, "deliver_at": deliver_at, "delay_id": delay_id}
         self._messages.append(Message(topic, value_bytes, keywords))
 
 
