@@ -15,7 +15,7 @@ from tests.support.clients.admin import create_topic
 from tests.support.clients.confluent import ConfluentClient
 from tests.support.clients.interface import CODECS, Record
 from tests.support.clients.member import Member
-from tests.support.effort import WHOLE
+from tests.support.effort import WHOLE, share_or_whole
 from tests.support.processes import BrokerProcess
 from tests.support.tools import require, run
 
@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 ROOT = Path(__file__).parents[2]
 INSTALL_TIMEOUT_S = 600
 EVERY_INSTALL = [(source, loops) for source in ("path", "wheel", "git") for loops in ("compiled", "plain Python")]
-SHARE = [("path", "plain Python"), ("wheel", "compiled"), ("git", "compiled")]
+SHARE = [("path", "plain Python"), ("wheel", "compiled"), ("git", "plain Python")]  # Compiling takes minutes.
 
 
 @pytest.fixture
@@ -45,7 +45,9 @@ def user_environment(loops):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "PYTHON"))}
     if loops == "compiled":
         require("cc")
-        return environment
+        return (
+            environment if WHOLE else {**environment, "CFLAGS": "-O0"}
+        )  # The suite itself runs on an optimised build.
     return {**environment, "CC": "false"}
 
 
@@ -79,7 +81,11 @@ def test_pip_installs_a_broker_that_serves_records(checkout, tmp_path, source, l
 def test_make_run_starts_a_broker_from_a_fresh_clone_and_ctrl_c_stops_it(checkout, tmp_path):
     command = [require("make"), "-C", checkout, "run", f"PYTHON={sys.executable}", "ARGS=--port 0"]
     with subprocess.Popen(
-        command, env=user_environment("compiled"), stderr=subprocess.PIPE, text=True, start_new_session=True
+        command,
+        env=user_environment(share_or_whole("plain Python", "compiled")),
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
     ) as make:
         try:
             output = ""
