@@ -6,6 +6,8 @@ frame without its length, which few mutations would leave right.
 
 from random import Random
 
+import msgspec
+
 from ottla.broker.dispatch import exchange_for
 from ottla.broker.routes import ROUTES
 from ottla.net.frames import FrameBuffer
@@ -97,13 +99,18 @@ def check_request(frame):
     plain = PLAIN.codec.layout_of(api.request, version, api.is_flexible(version))
     with allocating_at_most(MEMORY_FOR_ANY + MEMORY_PER_BYTE * len(frame)):
         request = read(layout, view, *start)
-    assert read(plain, frame, *start) == request
+    assert is_same(read(plain, frame, *start), request)
     if isinstance(request, str):
         return f"refused: {api.name}"
     written = layout.write(request)
     assert plain.write(request) == written
-    assert layout.read(exact(written), 0, False) == request
+    assert is_same(layout.read(exact(written), 0, False), request)
     return f"read {api.name} {version:2}"
+
+
+def is_same(first, second):
+    """Also where a float is NaN."""
+    return first == second or msgspec.msgpack.encode(first) == msgspec.msgpack.encode(second)
 
 
 def read(layout, frame, position, after_tags):
