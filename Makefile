@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PLAIN_VENV ?= .venv-plain
+FUZZ_VENV ?= .venv-fuzz
 BIN := $(VENV)/bin
 PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 
@@ -9,7 +10,7 @@ PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 DECLARATIONS := $(shell find src -name '*.pxd')
 BUILD_INPUTS := pyproject.toml setup.py $(DECLARATIONS) $(DECLARATIONS:.pxd=.py)
 
-.PHONY: help run test test-slow test-full test-plain lint format bench chaos simulate clean
+.PHONY: help run test test-slow test-full test-plain lint format bench chaos simulate fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -54,8 +55,15 @@ chaos: $(VENV)/.installed-dev ## Fault a real cluster for ten minutes, and check
 simulate: $(VENV)/.installed-dev ## Fault simulated clusters: 200 seeds, or as in ARGS="--seed 7 --trace"
 	$(BIN)/python -m tests.simulation $(ARGS)
 
+fuzz: $(FUZZ_VENV)/.installed-fuzz ## Fuzz each target for ten minutes, or as in ARGS="batches --minutes 1" (needs clang)
+ifdef ARGS
+	$(FUZZ_VENV)/bin/python -m tests.fuzz $(ARGS)
+else
+	for target in requests batches recovery; do $(FUZZ_VENV)/bin/python -m tests.fuzz $$target || exit; done
+endif
+
 clean: ## Remove the environments and all that was built
-	rm -rf $(VENV) $(PLAIN_VENV) build dist src/*.egg-info
+	rm -rf $(VENV) $(PLAIN_VENV) $(FUZZ_VENV) build dist src/*.egg-info
 	find src -name '*.so' -delete
 
 %/bin/python:
@@ -70,5 +78,9 @@ $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/python
 $(VENV)/.installed-dev: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(FUZZ_VENV)/.installed-fuzz: pyproject.toml | $(FUZZ_VENV)/bin/python
+	$(FUZZ_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	@touch $@
 
 .PRECIOUS: %/bin/python
