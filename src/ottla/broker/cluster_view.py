@@ -39,6 +39,7 @@ class ClusterView:
         # The image that the replicas reflect. Clients are told of nothing newer, so what they hear of is ready.
         self.image = ClusterImage()
         self.on_new_image: list[asyncio.Event] = []  # Set as soon as the log has one.
+        self.on_applied: list[Callable[[ClusterImage], None]] = []  # Called before any client hears of it.
         self._to_apply = asyncio.Event()
         self._applied = asyncio.Condition()
 
@@ -56,6 +57,8 @@ class ClusterView:
             throttle.bytes_per_second = None if rate is None else int(rate)
         await self._replicas.apply(image)
         self.image = image
+        for follow in self.on_applied:
+            follow(image)
         for topic, coordinator in self.coordinators.items():
             coordinator.follow(image, self._replicas.led(topic))
         async with self._applied:

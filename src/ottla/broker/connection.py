@@ -1,11 +1,13 @@
 """One client's connection: requests in, replies out in the same order, and a bound on what waits in between.
 
 A request is served only when those before it have been answered, so it sees their effects. The exception is a
-produce behind produces that have appended and only await acknowledgement: it appends at once.
+produce behind produces that have appended and only await acknowledgement: it appends at once. A client that
+is past its quota is answered, and then muted: its next request waits for the throttle time (KIP-219).
 """
 
 import asyncio
 import contextlib
+import functools
 import logging
 import ssl
 from collections import deque
@@ -15,18 +17,25 @@ from typing import Any, cast
 import msgspec
 
 from ottla.broker.dispatch import Exchange, exchange_for
+from ottla.broker.door import Door
+from ottla.broker.guards.permission import amended
 from ottla.broker.handlers.sasl_authenticate import handle_bare
+from ottla.broker.memory import Share
+from ottla.broker.quotas import Charge
 from ottla.broker.repeated_produce import RepeatedProduce
 from ottla.broker.security.gate import Gate
 from ottla.broker.security.login import Login
 from ottla.broker.security.rules import Rules
 from ottla.broker.services import Call, HangUp, LastWord, Services
 from ottla.host.agenda import Agenda, Promise
-from ottla.net.frames import FrameBuffer
+from ottla.net.frames import OWN_BYTES, FrameBuffer
 from ottla.net.outbox import Outbox
 from ottla.protocol.api import REQUEST_HEADER
-from ottla.protocol.apis import PRODUCE, SASL_AUTHENTICATE
+from ottla.protocol.apis import FETCH, PRODUCE, SASL_AUTHENTICATE
+from ottla.protocol.messages.client_quotas import CONSUMER_BYTE_RATE, PRODUCER_BYTE_RATE
 from ottla.protocol.messages.fetch import FetchResponse
+from ottla.protocol.messages.produce import ProduceResponse
+from ottla.protocol.operations import Operation, ResourceType
 from ottla.protocol.primitives import MalformedMessage
 from ottla.protocol.schema import Message
 from ottla.storage.errors import DiskFailure
@@ -39,13 +48,15 @@ MAX_UNSERVED_BYTES = 64 * 1024
 # One read can bring thousands of small requests that each cost milliseconds. After this many, others get a turn.
 MAX_REQUESTS_PER_TURN = 64
 _HEADER_BYTES = REQUEST_HEADER.size
-_PRODUCE_KEY = PRODUCE.key.to_bytes(2)
+_PRODUCE, _PRODUCE_KEY = PRODUCE.key, PRODUCE.key.to_bytes(2)
+_QUOTA_KEYS = {PRODUCE.key: PRODUCER_BYTE_RATE, FETCH.key: CONSUMER_BYTE_RATE}
 
 
 class _Parked(msgspec.Struct):
     exchange: Exchange
     correlation_id: int
     response: asyncio.Future[Any] | Promise[Any]
+    is_mute: bool = False  # Not a reply, but the time for which the next request is held back.
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -53,23 +64,28 @@ class Connection(asyncio.BufferedProtocol):
     _outbox: Outbox
     login: Login
 
-    def __init__(self, services: Services, gate: Gate, open_connections: dict["Connection", None]) -> None:
+    def __init__(self, services: Services, gate: Gate, door: Door) -> None:
         self._services = services
         self._agenda = services.tasks.agenda
         self._gate, self._listener = gate, gate.listener
-        self._open_connections = open_connections
+        self._door = door
+        self._guest_past = ""  # The limit despite which it was let in, in case it is a broker.
         self._client_host = self._dialled_host = ""
-        self._frames = FrameBuffer(services.settings.socket_request_max_bytes)
+        self._share = Share(services.memory, self)
+        self._frames = FrameBuffer(services.settings.socket_request_max_bytes, self._share)
+        self._max_elements = services.settings.socket_request_max_elements
         self._repeated = RepeatedProduce(services)
         self._repeated_under: Rules | None = None  # The ACLs that allowed what the shortcut has learnt.
         self._parked: deque[_Parked] = deque()
         self._may_pipeline = False  # Everything parked is a produce that has appended.
         self._is_reading = True
+        self._has_reserved = False  # Memory for a request, which others may be waiting for.
+        self._needs_pacing = False  # Even with nothing in the buffer.
         self._awaits_turn = False
         self._client_is_done = False
         self._is_closed = False
         self.was_active = True  # Cleared by the idle sweep.
-        self.idle_since_ms = 0.0
+        self.opened_ms = self.idle_since_ms = services.host.clock.monotonic_ms()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -77,19 +93,20 @@ class Connection(asyncio.BufferedProtocol):
         self._client_host, self._dialled_host = (
             (transport.get_extra_info(end) or ("",))[0].removeprefix("::ffff:") for end in ("peername", "sockname")
         )
-        self.login = Login(self._services, self._gate, self._client_host, transport.get_extra_info("ssl_object"))
-        if len(self._open_connections) >= self._services.settings.max_connections:
-            logger.warning("refusing a connection from %s: max.connections is reached", self._client_host)
-            self.abort()
-        else:
-            self._open_connections[self] = None
+        settings, tls = self._services.settings, transport.get_extra_info("ssl_object")
+        if self._gate.mechanisms:
+            self._frames.allow(min(settings.sasl_server_max_receive_size, settings.socket_request_max_bytes))
+        on_entry = functools.partial(self._frames.allow, settings.socket_request_max_bytes)
+        self.login = Login(self._services, self._gate, self._client_host, tls, on_entry)
+        self._guest_past = self._door.enter(self, self._listener, self._client_host, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if isinstance(exc, ssl.SSLError):
             cause = getattr(exc, "verify_message", None) or (exc.reason or "").lower().replace("_", " ")
             self.login.note_failure(f"TLS failed: {'it does not speak TLS' if 'version number' in cause else cause}")
-        self._open_connections.pop(self, None)
-        self._drop_parked()
+        self._let_go()
+        self._frames.close()
+        del self._share.holder  # A cycle would keep the connection until a collection.
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._frames.space()
@@ -100,23 +117,48 @@ class Connection(asyncio.BufferedProtocol):
 
     def eof_received(self) -> bool:
         """Requests that have arrived are still served: an acks=0 producer may send and leave."""
-        self._client_is_done = True
+        self._client_is_done = self._needs_pacing = True
         self._proceed()
         return True
 
     def pause_writing(self) -> None:
         self._outbox.is_full = True
+        self._share.note_unsent(self._outbox.held_bytes())
 
     def resume_writing(self) -> None:
         self._outbox.is_full = False
-        asyncio.get_running_loop().call_soon(self._proceed)  # The transport may be calling from inside a write.
+        asyncio.get_running_loop().call_soon(self._write_on)  # The transport may be calling from inside a write.
+
+    def _write_on(self) -> None:
+        self._proceed()
+        if not self._outbox.is_full:
+            self._share.note_unsent(0)
+
+    @property
+    def moved_bytes(self) -> int:
+        return self._frames.received_bytes + self._outbox.sent_bytes - self._transport.get_write_buffer_size()
 
     def shrink(self) -> None:
-        self._frames.shrink()
+        """A produce that waits for a worker has a copy of its batch, for which the buffer goes on being counted."""
+        if not any(one.exchange.is_produce and isinstance(one.response, asyncio.Task) for one in self._parked):
+            self._frames.shrink()
+
+    def wake(self) -> None:
+        asyncio.get_running_loop().call_soon(self._proceed)
+
+    def expel(self, cause: str) -> None:
+        self._door.log.warn("closing a connection from %s: %s", self._client_host, cause)
+        self.abort()
 
     def abort(self) -> None:
-        self._drop_parked()
+        self._let_go()
         self._transport.abort()
+
+    def _let_go(self) -> None:
+        self._drop_parked()
+        self._door.leave(self)
+        self._outbox.close()
+        self._share.close()
 
     def _drop_parked(self) -> None:
         self._is_closed = True
@@ -136,11 +178,11 @@ class Connection(asyncio.BufferedProtocol):
             if self._frames:
                 self._agenda.attend(self._serve_arrived)  # Readers get new records before the writer gets its reply.
             self._outbox.flush()
-            if self._frames or self._client_is_done or not self._is_reading:
+            if self._frames or self._needs_pacing:
                 self._pace_reading()
         except (MalformedMessage, HangUp, OSError) as error:
             if error.args:
-                logger.info("closing the connection from %s: %s", self._client_host, error)
+                self._door.log.warn("closing a connection from %s: %s", self._client_host, str(error))
             self._close()
         except (DiskFailure, AssertionError) as error:
             self._services.tasks.fail(error)
@@ -206,18 +248,32 @@ class Connection(asyncio.BufferedProtocol):
         if is_served and len(frames) >= 4 + REQUEST_HEADER.size and not (parked or self.login.awaits_bare_token):
             exchange_for(*REQUEST_HEADER.unpack_from(frames.beginning())[:2])
         if self._client_is_done:
-            if is_served and self._outbox.is_empty and not (parked and isinstance(parked[-1].response, asyncio.Task)):
+            if is_served and self._outbox.is_empty and not any(isinstance(p.response, asyncio.Task) for p in parked):
                 self._close()
             elif parked and parked[0].exchange.is_fetch and not parked[0].response.done():
                 parked[0].response.cancel()  # No long poll for a client that has left.
                 parked[0].response = _ready(self._agenda, FetchResponse())
                 self._agenda.add(self._proceed)
-        elif self._is_reading != (is_served or len(frames) < MAX_UNSERVED_BYTES):
+            return
+        if self._is_reading != self._may_read(is_served):
             self._is_reading = not self._is_reading
             (self._transport.resume_reading if self._is_reading else self._transport.pause_reading)()
+        self._needs_pacing = self._has_reserved or not self._is_reading
+
+    def _may_read(self, is_served: bool) -> bool:
+        frames, held = self._frames, len(self._frames)
+        if held < OWN_BYTES:
+            if self._has_reserved and self._services.memory.is_short:
+                self.shrink()
+            self._has_reserved = self._has_reserved and bool(self._parked)
+            return True
+        if not is_served or (self._parked and self._parked[-1].is_mute):
+            return held < MAX_UNSERVED_BYTES and not self._services.memory.is_short
+        self._has_reserved = True
+        return self._share.reserve(frames.wanted)
 
     def _admit(self, frame: memoryview) -> bool:
-        """False if the frame is not a request, and has been dealt with."""
+        """False if the frame has been dealt with."""
         login = self.login
         if login.awaits_bare_token:
             trade = self._services.tasks.spawn(_contained(handle_bare(login, bytes(frame))))
@@ -225,19 +281,53 @@ class Connection(asyncio.BufferedProtocol):
             self._may_pipeline = False
             self._parked.append(_Parked(exchange_for(SASL_AUTHENTICATE.key, 0), 0, trade))
             return False
-        login.admit(int.from_bytes(frame[:2]))
+        login.admit(key := int.from_bytes(frame[:2]))
+        if self._guest_past:
+            self._check_guest(frame)
         if login.access is not None and (rules := login.access.authorizer.rules) is not self._repeated_under:
             self._repeated, self._repeated_under = RepeatedProduce(self._services), rules
+        return not (self._services.meters.quotas and key in _QUOTA_KEYS and self._serve_metered(frame, key))
+
+    def _check_guest(self, frame: memoryview) -> None:
+        access = self.login.access
+        may_be_broker = access is None or access.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER)
+        if not (may_be_broker and _client_id_in(frame).startswith("ottla-broker-")):
+            raise HangUp(self._guest_past)
+        if self.login.principal is not None:
+            self._door.confirm(self)
+
+    def _serve_metered(self, frame: memoryview, key: int) -> bool:
+        """False if it is to be served like any other: no quota applies, or it is a produce that is within its own."""
+        user = (self.login.principal or "").removeprefix("User:")
+        if (charge := self._services.meters.charge(_QUOTA_KEYS[key], user, _client_id_in(frame))) is None:
+            return False
+        if key == _PRODUCE:
+            charge.take(len(frame))
+            if not charge.throttle_ms:
+                return False
+        self._serve(frame, charge)
+        if charge.throttle_ms:
+            self._mute(charge.throttle_ms)
+        else:
+            charge.on_throttle = self._mute
         return True
 
-    def _serve(self, frame: memoryview) -> None:
+    def _mute(self, throttle_ms: int) -> None:
+        timer = self._services.host.clock.call_later(throttle_ms, lambda: pause.deliver(None))
+        pause: Promise[None] = Promise(self._agenda, timer.cancel)
+        self._may_pipeline, pause.listener = False, self._proceed
+        self._parked.append(_Parked(exchange_for(_PRODUCE, PRODUCE.max_version), 0, pause, is_mute=True))
+
+    def _serve(self, frame: memoryview, charge: Charge | None = None) -> None:
         login = self.login
-        if login.is_watched and not self._admit(frame):
+        if login.is_watched and charge is None and not self._admit(frame):
             return
         if len(frame) < _HEADER_BYTES:
             raise MalformedMessage("a request is shorter than its header")
         key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
-        answer: Any = self._repeated.serve(frame, version, correlation_id) if key == PRODUCE.key else None
+        answer: Any = (
+            self._repeated.serve(frame, version, correlation_id) if key == _PRODUCE and charge is None else None
+        )
         if type(answer) is bytes and not self._parked:
             self._outbox.add([answer])
             return
@@ -245,15 +335,18 @@ class Connection(asyncio.BufferedProtocol):
         if answer is None:
             position = _HEADER_BYTES + max(client_id_bytes, 0)
             try:
-                request = exchange.request.read(frame, position, exchange.has_request_tags)
+                request = exchange.request.read(frame, position, exchange.has_request_tags, self._max_elements)
             except MalformedMessage as error:
                 raise MalformedMessage(f"a request cannot be read: {error}") from error
             client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")
-            call = Call(version, client_id, self._listener, self._client_host, self._dialled_host, login)
+            call = Call(version, client_id, self._listener, self._client_host, self._dialled_host, login, charge)
             handle = exchange.handle if login.access is None else exchange.guard_and_handle
             answer = handle(self._services, call, request)
-            if key == PRODUCE.key:
-                self._repeated.learn(call, request)
+            if key == _PRODUCE:
+                if charge is None:
+                    self._repeated.learn(call, request)
+                else:
+                    answer = amended(self._services, answer, functools.partial(_tell_throttle, charge.throttle_ms))
         if isinstance(answer, (Message, bytes)):
             if not self._parked:
                 self._outbox.add(exchange.response.frame(answer, b"", correlation_id, exchange.response_tags))
@@ -262,12 +355,22 @@ class Connection(asyncio.BufferedProtocol):
         elif answer is None:
             return
         elif isinstance(answer, Promise):
-            self._may_pipeline, answer.listener = key == PRODUCE.key, self._proceed
+            self._may_pipeline, answer.listener = key == _PRODUCE, self._proceed
         else:
             self._may_pipeline = False
             answer = answer if isinstance(answer, asyncio.Future) else self._services.tasks.spawn(_contained(answer))
             answer.add_done_callback(self._proceed)
         self._parked.append(_Parked(exchange, correlation_id, answer))
+
+
+def _client_id_in(frame: memoryview) -> str:
+    size = int.from_bytes(frame[_HEADER_BYTES - 2 : _HEADER_BYTES], signed=True)
+    return str(frame[_HEADER_BYTES : _HEADER_BYTES + max(size, 0)], "utf-8", "replace")
+
+
+def _tell_throttle(throttle_ms: int, response: ProduceResponse | None) -> None:
+    if response is not None:
+        response.throttle_time_ms = throttle_ms
 
 
 def _ready(agenda: Agenda, response: object) -> Promise[object]:

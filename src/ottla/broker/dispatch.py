@@ -27,6 +27,7 @@ class Exchange(msgspec.Struct, frozen=True):
     has_request_tags: bool = False
     response_tags: bytes = b""
     is_fetch: bool = False
+    is_produce: bool = False
 
 
 @functools.lru_cache(maxsize=1024)
@@ -48,4 +49,5 @@ def exchange_for(key: int, version: int) -> Exchange:
         has_request_tags=api.is_flexible(version),
         response_tags=b"\0" if api.has_response_tags(version) else b"",
         is_fetch=api is apis.FETCH,
+        is_produce=api is apis.PRODUCE,
     )

@@ -6,12 +6,13 @@ import errno
 import logging
 
 from ottla.broker.connection import Connection
+from ottla.broker.door import Door
 from ottla.broker.security.gate import Gate
 from ottla.broker.services import Services
 from ottla.broker.settings import Listener
 from ottla.errors import OttlaError
 from ottla.host.network import Server
-from ottla.metadata.image import Endpoint
+from ottla.metadata.image import ClusterImage, Endpoint
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +33,14 @@ class Listeners:
         settings, clock = services.settings, services.host.clock
         self._gates = {listener.name: Gate(settings, listener, clock) for listener in settings.listeners}
         self._servers: list[Server] = []
-        self._connections: dict[Connection, None] = {}
+        self._door = Door(services)
+        self._connections = self._door.connections
+        services.view.on_applied.append(self._follow_quotas)
         self.bound: list[Listener] = []  # With the ports that they got.
 
     async def bind(self) -> None:
         """Takes the ports. Clients wait in the backlog until `start`."""
+        await self._door.resolve_overrides()
         for listener in self._services.settings.listeners:
             try:
                 port = await self._listen(listener.name, listener.host, listener.port)
@@ -57,7 +61,7 @@ class Listeners:
         services, gate = self._services, self._gates[name]
 
         def connect() -> asyncio.BufferedProtocol:
-            return gate.in_front_of(Connection(services, gate, self._connections))
+            return gate.in_front_of(Connection(services, gate, self._door))
 
         server = await services.host.network.listen(host, port, connect, services.settings.socket_listen_backlog_size)
         self._servers.append(server)
@@ -80,17 +84,29 @@ class Listeners:
         for server in self._servers:
             server.close()
         self._servers.clear()
+        self._services.memory.close()
         for connection in list(self._connections):
             connection.abort()
 
+    def _follow_quotas(self, image: ClusterImage) -> None:
+        meters = self._services.meters
+        had_any, meters.quotas = bool(meters.quotas), image.quotas
+        if had_any != bool(image.quotas):
+            for connection in self._connections:
+                connection.login.review()
+
     async def _keep_sweeping(self) -> None:
         """One round for all connections, so that none needs a timer or reads the clock."""
-        clock, max_idle_ms = self._services.host.clock, self._services.settings.connections_max_idle_ms
+        clock, settings = self._services.host.clock, self._services.settings
+        max_idle_ms, max_handshake_ms = settings.connections_max_idle_ms, settings.connections_max_handshake_ms
+        interval_ms = min(_SWEEP_INTERVAL_MS, *(ms / 4 + 10 for ms in (max_idle_ms, max_handshake_ms) if ms > 0))
         while True:
-            await clock.sleep(_SWEEP_INTERVAL_MS if max_idle_ms < 0 else min(_SWEEP_INTERVAL_MS, max_idle_ms / 4 + 10))
+            await clock.sleep(interval_ms)
             now_ms = clock.monotonic_ms()
             for connection in list(self._connections):
-                if connection.was_active:
+                if connection.login.is_shaking_hands and now_ms - connection.opened_ms > max_handshake_ms:
+                    connection.expel("its handshake or login took longer than connections.max.handshake.ms")
+                elif connection.was_active:
                     connection.was_active, connection.idle_since_ms = False, now_ms
                 elif 0 <= max_idle_ms < now_ms - connection.idle_since_ms:
                     connection.abort()

@@ -7,6 +7,8 @@ import msgspec
 
 from ottla.broker.cluster_view import ClusterView
 from ottla.broker.internal_topics import internal_plans
+from ottla.broker.memory import Memory
+from ottla.broker.quotas import Charge, Meters
 from ottla.broker.security.authorizer import Access, Authorizer
 from ottla.broker.security.passwords import Passwords
 from ottla.broker.settings import Settings
@@ -42,6 +44,7 @@ class Call(msgspec.Struct, gc=False):
     client_host: str
     dialled_host: str  # This machine's address, as the client reached it.
     login: "Login | None" = None  # Has the principal. None only where there is no connection.
+    charge: Charge | None = None  # For a fetch by a client that has a quota.
 
     @property
     def access(self) -> Access:
@@ -73,6 +76,8 @@ class Services:
         self.groups = groups
         self.passwords = Passwords(self.host, view.log)
         self.authorizer = Authorizer(settings, view.log, self.host.clock) if settings.authorizer_class_name else None
+        self.memory = Memory(settings, self.host.clock)
+        self.meters = Meters(settings, self.host.clock)
         self.fetch_sessions = Sessions(replicas.context)
         self.reads_from_followers = replicas.context.config.reads_from_followers
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
@@ -97,10 +102,15 @@ class Services:
 
     async def commit(self, decide: Callable[[Draft], T], *, dry_run: bool = False) -> T:
         """Changes the metadata for a client, and returns once every broker that answers acts on the change."""
+
+        def within_limits(draft: Draft) -> T:
+            draft.max_partitions = self.settings.max_partitions
+            return decide(draft)
+
         if dry_run:
-            return decide(Draft(self.view.log.image))
+            return within_limits(Draft(self.view.log.image))
         before = self.image
-        result = await self._commit(decide)
+        result = await self._commit(within_limits)
         if self.image is not before:
             await self.view.spread_news()
         return result

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import os
 import socket
 from collections.abc import Callable
@@ -9,7 +10,14 @@ from typing import Protocol
 
 from ottla.host.disk import File, SystemFile
 
+logger = logging.getLogger(__name__)
+
 ProtocolFactory = Callable[[], asyncio.BaseProtocol]
+
+_ACCEPTS_PER_TURN = 64
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_REST_S = 0.1
+_RESERVED_DESCRIPTORS = 1024
 
 
 class Server(Protocol):
@@ -40,26 +48,77 @@ class Network(Protocol):
 
 
 class _SystemServer:
-    def __init__(self, servers: list[asyncio.Server], port: int) -> None:
-        self._servers = servers
-        self.port = port
+    """Accepts by itself: without a descriptor to spare, libuv spins, and asyncio logs a traceback for each try."""
+
+    def __init__(self, sockets: list[socket.socket], factory: ProtocolFactory) -> None:
+        self._loop, self._sockets, self._factory = asyncio.get_running_loop(), sockets, factory
+        self.port: int = sockets[0].getsockname()[1]
+        self._arriving: dict[asyncio.Task[None], socket.socket] = {}
+        self._rests: dict[socket.socket, asyncio.TimerHandle] = {}
+        self._has_complained = False
 
     async def start(self) -> None:
-        for server in self._servers:
-            await server.start_serving()
+        for listening in self._sockets:
+            listening.setblocking(False)
+            self._watch(listening)
+
+    def _watch(self, listening: socket.socket) -> None:
+        self._loop.add_reader(listening.fileno(), self._accept, listening)
+
+    def _accept(self, listening: socket.socket) -> None:
+        for _ in range(_ACCEPTS_PER_TURN):
+            try:
+                accepted, _ = listening.accept()
+            except OSError as error:
+                if error.errno in _SHORTAGES:
+                    self._rest(listening, error)
+                return  # Or none is waiting, or one has gone.
+            self._has_complained = False
+            self._arriving[task := self._loop.create_task(self._connect(accepted))] = accepted
+            task.add_done_callback(self._arrived)
+
+    def _rest(self, listening: socket.socket, cause: OSError) -> None:
+        if not self._has_complained:
+            logger.warning("cannot accept on port %d: %s. Clients wait until there is room.", self.port, cause.strerror)
+        self._has_complained = True
+        self._loop.remove_reader(listening.fileno())
+        self._rests[listening] = self._loop.call_later(_REST_S, self._watch, listening)
+
+    async def _connect(self, accepted: socket.socket) -> None:
+        accepted.setblocking(False)
+        accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        await self._loop.connect_accepted_socket(self._factory, accepted)
+
+    def _arrived(self, task: asyncio.Task[None]) -> None:
+        accepted = self._arriving.pop(task)
+        if task.cancelled() or task.exception():
+            accepted.close()
+        if not task.cancelled() and not isinstance(task.exception(), OSError):
+            task.result()
 
     def close(self) -> None:
-        for server in self._servers:
-            server.close()
+        for rest in self._rests.values():
+            rest.cancel()
+        for task in self._arriving:
+            task.cancel()
+        while self._sockets:
+            self._loop.remove_reader((listening := self._sockets.pop()).fileno())
+            listening.close()
+
+
+def takes_reserved_descriptor(transport: asyncio.BaseTransport) -> bool:
+    """Whether a new connection has one of the last, which files need. The system gives out the lowest that is free."""
+    if (own := (transport.get_extra_info("wire") or transport).get_extra_info("socket")) is None:
+        return False
+    import resource  # Windows, where the client runs too, has none.
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return limit > 0 and bool(own.fileno() >= limit - min(limit // 4, _RESERVED_DESCRIPTORS))
 
 
 class SystemNetwork:
     async def listen(self, host: str, port: int, factory: ProtocolFactory, backlog: int) -> Server:
-        loop = asyncio.get_running_loop()
-        sockets = _bind_all(host, port, backlog)
-        port = sockets[0].getsockname()[1]
-        servers = [await loop.create_server(factory, sock=s, backlog=backlog, start_serving=False) for s in sockets]
-        return _SystemServer(servers, port)
+        return _SystemServer(_bind_all(host, port, backlog), factory)
 
     async def connect(self, host: str, port: int, factory: ProtocolFactory) -> None:
         await asyncio.get_running_loop().create_connection(factory, host, port)

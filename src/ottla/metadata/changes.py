@@ -1,5 +1,8 @@
 """The changes that the store keeps, and the one place where they are applied to an image."""
 
+import functools
+import math
+
 import msgspec
 from msgspec.structs import replace
 
@@ -14,6 +17,7 @@ from ottla.metadata.image import (
     QuotaEntity,
     TopicImage,
 )
+from ottla.metadata.names import INTERNAL_TOPICS
 
 FORMAT = 3  # A commit is written in the oldest format that has all of its changes: see _FIRST_FORMATS.
 
@@ -120,6 +124,8 @@ class Draft:
     def __init__(self, base: ClusterImage) -> None:
         self.changes: list[Change] = []
         self.new_partitions = 0
+        self.max_partitions = math.inf  # Of the whole cluster, internal topics aside.
+        self._base = base
         self.image = replace(
             base,
             revision=base.revision + 1,
@@ -128,6 +134,10 @@ class Draft:
             topics=dict(base.topics),
             topics_by_id=dict(base.topics_by_id),
         )
+
+    @functools.cached_property
+    def partitions_before(self) -> int:
+        return sum(len(topic.partitions) for topic in self._base.topics.values() if topic.name not in INTERNAL_TOPICS)
 
     def add(self, change: Change) -> None:
         self.changes.append(change)

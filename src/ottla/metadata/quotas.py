@@ -69,6 +69,7 @@ def quota_for(quotas: Quotas, key: str, user: str, client_id: str) -> tuple[Quot
     """The rate that applies, and who shares it: a default gives each user, or each client id, a rate of its own."""
     for by_user in (user, DEFAULT_ENTITY, None):
         for by_client_id in (client_id, DEFAULT_ENTITY, None):
-            if rate := quotas.get(QuotaEntity(by_user, by_client_id), {}).get(key):
+            rates = quotas.get((by_user, by_client_id))  # type: ignore[call-overload]  # A plain tuple is built sooner.
+            if rates and (rate := rates.get(key)):
                 return QuotaEntity(None if by_user is None else user, None if by_client_id is None else client_id), rate
     return None

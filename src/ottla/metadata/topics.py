@@ -7,7 +7,7 @@ import msgspec
 from ottla.metadata.changes import Draft, PartitionsChanged, TopicCreated, TopicDeleted, TopicOverridesChanged
 from ottla.metadata.elections import change_partitions, unchanged
 from ottla.metadata.image import Brokers, ClusterImage, PartitionState, TopicImage
-from ottla.metadata.names import check_topic_name
+from ottla.metadata.names import INTERNAL_TOPICS, check_topic_name
 from ottla.metadata.placement import check_placement, place
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.ids import new_id
@@ -43,6 +43,7 @@ def check_name_is_free(image: ClusterImage, name: str) -> None:
 def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     image = draft.image
     check_name_is_free(image, plan.name)
+    _check_room(draft, plan.name, plan.partition_count)
     if "." in plan.name or "_" in plan.name:  # Metric names have one character for both.
         spelling = plan.name.replace(".", "_")
         if twin := next((name for name in image.topics if name.replace(".", "_") == spelling), None):
@@ -68,6 +69,7 @@ def grow_topic(draft: Draft, name: str, count: int, placements: list[Brokers] | 
     if placements is not None and len(placements) != count - before:
         message = f"{count - before} partitions are to be added, but replicas are given for {len(placements)}."
         raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+    _check_room(draft, name, count - before)
     first = topic.partitions[0]
     replication_factor = len(first.reassignment.target if first.reassignment else first.replicas)
     states = _new_partitions(draft, count - before, replication_factor, placements, random)
@@ -85,11 +87,19 @@ def set_topic_overrides(draft: Draft, topic: TopicImage, overrides: dict[str, st
         change_partitions(draft, draft.image.topics_by_id[topic.topic_id], unchanged)  # The policy may be another.
 
 
+def _check_room(draft: Draft, name: str, count: int) -> None:
+    if draft.new_partitions + count > MAX_NEW_PARTITIONS:
+        raise Refusal(ErrorCode.POLICY_VIOLATION, f"One request can create at most {MAX_NEW_PARTITIONS} partitions.")
+    if name not in INTERNAL_TOPICS and draft.partitions_before + draft.new_partitions + count > draft.max_partitions:
+        message = (
+            f"The cluster may have {draft.max_partitions} partitions. Delete some topics, or raise max.partitions."
+        )
+        raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+
+
 def _new_partitions(
     draft: Draft, count: int, replication_factor: int, placements: list[Brokers] | None, random: Random
 ) -> list[PartitionState]:
-    if draft.new_partitions + count > MAX_NEW_PARTITIONS:
-        raise Refusal(ErrorCode.POLICY_VIOLATION, f"One request can create at most {MAX_NEW_PARTITIONS} partitions.")
     if placements is None:
         placements = place(draft.image, count, replication_factor, random)
     else:

@@ -7,16 +7,17 @@ cdef int64_t _SMALL_BYTES, _READ_BYTES, _KEPT_BYTES
 
 
 @cython.final
-@cython.no_gc
 cdef class FrameBuffer:
     cdef readonly object _view
     cdef bytearray _bytes
-    cdef int64_t _max_frame_bytes, _start, _end, _wanted
+    cdef int64_t _max_frame_bytes, _start, _end
+    cdef readonly int64_t wanted, received_bytes
+    cdef object _ration
     cdef bint _was_filled
 
     cdef object _replace(self, int64_t size)
 
-    @cython.locals(held=int64_t, useful=int64_t, size=int64_t)
+    @cython.locals(held=int64_t, useful=int64_t, size=int64_t, wished=int64_t)
     cpdef object space(self)
 
     cpdef object filled(self, int64_t count)

@@ -10,6 +10,9 @@ from ottla.host import FileRegion, Network
 
 _FLUSH_BYTES = 64 * 1024
 _PIECE_BYTES = 64 * 1024
+# Of a larger part, the transport gets copies of this size. It holds on to what it has for a turn after its end.
+_WRITE_BYTES = 2 << 20
+_BUFFERS = (bytes, bytearray)
 
 
 class Outbox:
@@ -22,8 +25,10 @@ class Outbox:
         self._network = None if transport.get_extra_info("ssl_object") else network  # sendfile does not encrypt.
         self._gathered: list[bytes] = []
         self._gathered_bytes = 0
-        self._queue: deque[bytes | FileRegion] = deque()  # Goes before what is gathered.
+        self._queue: deque[bytes | memoryview | FileRegion] = deque()  # Goes before what is gathered.
         self.is_full = False
+        self.sent_bytes = 0  # All that the transport and sendfile have been given.
+        self._last_bytes = 0
 
     @property
     def is_empty(self) -> bool:
@@ -32,6 +37,16 @@ class Outbox:
     @property
     def has_backlog(self) -> bool:
         return bool(self._queue)
+
+    def held_bytes(self) -> int:
+        """The memory that waits for the client to read. A view keeps all of what it views."""
+        parts = [part.obj if isinstance(part, memoryview) else part for part in self._queue]
+        return self._last_bytes + self._gathered_bytes + sum([len(one) for one in parts if isinstance(one, _BUFFERS)])
+
+    def close(self) -> None:
+        """Lets go of what is unsent, and of its files."""
+        self._queue.clear()
+        self._take_gathered()
 
     def add(self, parts: list[bytes | FileRegion]) -> None:
         """They must not change afterwards: the transport does not copy them."""
@@ -49,14 +64,23 @@ class Outbox:
         while not (self.is_full or transport.is_closing()):
             if not queue:
                 if self._gathered:
-                    transport.write(self._take_gathered())
+                    self._write(self._take_gathered())
                 return
             part = queue.popleft()
             if isinstance(part, FileRegion):
                 self._send_region(part)
+            elif len(part) > _WRITE_BYTES or isinstance(part, memoryview):
+                if len(part) > _WRITE_BYTES:
+                    queue.appendleft(memoryview(part)[_WRITE_BYTES:])
+                self._write(bytes(memoryview(part)[:_WRITE_BYTES]))
             else:
-                transport.write(part)
+                self._write(part)
         self.is_full = True  # A closing transport takes nothing more, and never resumes.
+
+    def _write(self, data: bytes) -> None:
+        self._last_bytes = len(data)
+        self.sent_bytes += self._last_bytes
+        self._transport.write(data)
 
     def _take_gathered(self) -> bytes:
         data = b"".join(self._gathered)
@@ -67,6 +91,7 @@ class Outbox:
     def _send_region(self, region: FileRegion) -> None:
         network = self._network
         sent = 0 if network is None else network.send_file(self._transport, region.file, region.position, region.size)
+        self.sent_bytes += sent
         piece = b""
         if not sent:
             # If the socket is full, handing the transport one piece makes it tell us when there is room again.
@@ -77,4 +102,4 @@ class Outbox:
         if sent < region.size:
             self._queue.appendleft(FileRegion(region.file, region.position + sent, region.size - sent))
         if piece:
-            self._transport.write(piece)
+            self._write(piece)

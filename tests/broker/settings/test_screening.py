@@ -39,7 +39,7 @@ def test_no_setting_is_also_listed_as_having_no_effect() -> None:
         ("ssl.cipher.suites", "TLS_AES_256_GCM_SHA384", "cipher suites"),
         ("listener.name.a.plain.sasl.server.callback.handler.class", "example.Ldap", "a custom check of passwords"),
         ("create.topic.policy.class.name", "example.Policy", "a policy on new topics"),
-        ("max.connections.per.ip", "10", "limit per address"),
+        ("max.connection.creation.rate", "10", "rate of new connections"),
         ("listener.name.plaintext.max.connections", "10", "limit per listener"),
         ("controller.quorum.voters", "1@a:9093,2@b:9093", "no KRaft quorum.*zookeeper.connect"),
         ("controller.quorum.bootstrap.servers", "a:9093,b:9093", "no KRaft quorum.*zookeeper.connect"),
@@ -54,7 +54,7 @@ def test_request_for_what_ottla_does_not_give_stops_the_start(key: str, value: s
 
 
 def test_protection_that_is_switched_off_is_accepted() -> None:
-    values = {"ssl.cipher.suites": "", "security.protocol": "plaintext", "max.connections.per.ip": "2147483647"}
+    values = {"ssl.cipher.suites": "", "security.protocol": "plaintext", "max.connection.creation.rate": "2147483647"}
     assert parse_settings(values) == (Settings(), [])
 
 

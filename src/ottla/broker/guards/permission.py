@@ -84,12 +84,12 @@ def guarded(permission: Permission, handle: Handler) -> Handler:
         if isinstance(verdict, Message):
             return verdict
         answer = handle(broker, call, request)
-        return answer if verdict is None else _amended(broker, answer, verdict)
+        return answer if verdict is None else amended(broker, answer, verdict)
 
     return serve
 
 
-def _amended(broker: Services, answer: Any, amend: Callable[[Any], None]) -> Any:
+def amended(broker: Services, answer: Any, amend: Callable[[Any], None]) -> Any:
     """The same kind of answer as the handler gave, since a connection treats each kind in its own way."""
 
     def finish(response: Any) -> Any:
@@ -105,15 +105,15 @@ def _amended(broker: Services, answer: Any, amend: Callable[[Any], None]) -> Any
     if not isinstance(answer, Promise):
         return later(answer) if inspect.isawaitable(answer) else finish(answer)
     if answer.done():
-        return _amended(broker, answer.result(), amend)
-    amended: Promise[Any] = Promise(broker.tasks.agenda, answer.cancel)
+        return amended(broker, answer.result(), amend)
+    promise: Promise[Any] = Promise(broker.tasks.agenda, answer.cancel)
 
     def pass_on() -> None:
         try:
             response = finish(answer.result())
         except Exception as error:
             response = error
-        amended.deliver(response)
+        promise.deliver(response)
 
     answer.listener = pass_on
-    return amended
+    return promise

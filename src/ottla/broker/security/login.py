@@ -8,6 +8,7 @@ import hmac
 import math
 import secrets
 import ssl
+from collections.abc import Callable
 from typing import NoReturn
 
 from ottla.broker.security.authorizer import Access
@@ -39,8 +40,11 @@ _ADMITTED = {_Stage.NEW: (API_VERSIONS.key, SASL_HANDSHAKE.key), _Stage.TRADING:
 
 
 class Login:
-    def __init__(self, broker: Services, gate: Gate, client_host: str, tls: ssl.SSLObject | None) -> None:
+    def __init__(
+        self, broker: Services, gate: Gate, client_host: str, tls: ssl.SSLObject | None, on_entry: Callable[[], None]
+    ) -> None:
         self._broker, self._gate, self._client_host, self._tls = broker, gate, client_host, tls
+        self._on_entry = on_entry
         self.principal: str | None = None
         self.access: Access | None = None  # None where no ACLs restrict the principal.
         self.is_watched = True  # Whether each request must pass `admit`.
@@ -73,7 +77,18 @@ class Login:
             self.access = authorizer.access_for(principal, self._client_host)
         self.principal, self._stage, self.awaits_bare_token = principal, _Stage.IN, False
         self._expires_ms = self._now_ms() + self.session_ms
-        self.is_watched = self.access is not None or self.session_ms > 0
+        self._on_entry()
+        self.review()
+
+    def review(self) -> None:
+        """Again after the quotas have changed."""
+        is_free = self._stage is _Stage.IN and self.access is None and not self.session_ms
+        self.is_watched = not is_free or bool(self._broker.meters.quotas)
+
+    @property
+    def is_shaking_hands(self) -> bool:
+        """Until the first login has succeeded, or where there is none, the TLS handshake."""
+        return self.principal is None and (bool(self._gate.mechanisms) or bool(self._tls and not self._tls.version()))
 
     @property
     def mechanisms(self) -> list[str]:

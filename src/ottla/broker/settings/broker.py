@@ -2,19 +2,27 @@
 
 from typing import Annotated
 
-from ottla.broker.settings.facts import DAY_MS, HOUR_MS, INT_MAX, MIB, MINUTE_MS, DefaultFor, Facts, Kind, Support
+from ottla.broker.settings.facts import DAY_MS, HOUR_MS, MIB, MINUTE_MS, DefaultFor, Facts, Kind, Support
+from ottla.broker.settings.limits import LimitSettings
 from ottla.broker.settings.listeners import Listener
-from ottla.broker.settings.security import SecuritySettings
 from ottla.broker.settings.topic import TopicSettings
 
 _TOPIC = TopicSettings()
 
 
-class Settings(SecuritySettings, frozen=True, kw_only=True):
+class Settings(LimitSettings, frozen=True, kw_only=True):
     """One broker's settings. An attribute's name is Kafka's key, with underscores for dots."""
 
     broker_id: Annotated[
-        int, Facts(Kind.INT, "This broker's id in its cluster. -1 means the default.", low=0, also=-1, alias="node.id")
+        int,
+        Facts(
+            Kind.INT,
+            "This broker's id. Without it, or at -1: the id in its data folder, or else 1 for a lone broker "
+            "and a new one from 1001 on in a cluster.",
+            low=0,
+            also=-1,
+            alias="node.id",
+        ),
     ] = 1
     broker_rack: Annotated[str | None, Facts(Kind.STRING, "Its rack or zone. Replicas spread over racks.")] = None
     log_dirs: Annotated[
@@ -35,22 +43,12 @@ class Settings(SecuritySettings, frozen=True, kw_only=True):
     inter_broker_listener_name: Annotated[
         str, Facts(Kind.STRING, "The listener for other brokers. Where none is named `PLAINTEXT`, the first.")
     ] = "PLAINTEXT"
-    socket_request_max_bytes: Annotated[
-        int, Facts(Kind.INT, "The largest request. A larger one closes its connection.", low=1)
-    ] = 100 * MIB
     socket_listen_backlog_size: Annotated[
         int, Facts(Kind.INT, "How many new connections may wait to be accepted.", low=1)
     ] = 50
-    connections_max_idle_ms: Annotated[
-        int, Facts(Kind.LONG, "A connection that is idle for this long is closed. -1 means never.", low=1, also=-1)
-    ] = 10 * MINUTE_MS
-    max_connections: Annotated[int, Facts(Kind.INT, "The most connections open at one time.", low=0)] = INT_MAX
     fetch_max_bytes: Annotated[
         int, Facts(Kind.INT, "The most record bytes in a fetch reply. Its first batch is always whole.", low=1024)
     ] = 55 * MIB
-    max_decompressed_batch_bytes: Annotated[
-        int, Facts(Kind.INT, "A compressed batch that inflates past this is refused. Ottla's own setting.", low=1)
-    ] = 64 * MIB
     console_enabled: Annotated[
         bool,
         Facts(
@@ -159,7 +157,7 @@ class Settings(SecuritySettings, frozen=True, kw_only=True):
     group_max_session_timeout_ms: Annotated[
         int, Facts(Kind.INT, "The longest session timeout that a member may ask for.", low=0)
     ] = 30 * MINUTE_MS
-    group_max_size: Annotated[int, Facts(Kind.INT, "The most members in a group.", low=1)] = INT_MAX
+    group_max_size: Annotated[int, Facts(Kind.INT, "The most members in a group.", low=1)] = 10_000
     group_consumer_session_timeout_ms: Annotated[
         int, Facts(Kind.INT, "Under the consumer protocol, how long a member may be silent.", low=1)
     ] = 45_000
@@ -180,7 +178,7 @@ class Settings(SecuritySettings, frozen=True, kw_only=True):
     ] = 15_000
     group_consumer_max_size: Annotated[
         int, Facts(Kind.INT, "Under the consumer protocol, the most members in a group.", low=1)
-    ] = INT_MAX
+    ] = 10_000
     group_consumer_assignors: Annotated[
         tuple[str, ...],
         Facts(

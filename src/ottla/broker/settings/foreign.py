@@ -34,7 +34,7 @@ IGNORED: Final = (
         group.coordinator.cached.buffer.max.bytes group.coordinator.threads log.cleaner.io.buffer.load.factor
         log.cleaner.io.buffer.size log.cleaner.threads log.initial.task.delay.ms num.io.threads num.network.threads
         num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
-        offsets.load.buffer.size producer.purgatory.purge.interval.requests queued.max.request.bytes queued.max.requests
+        offsets.load.buffer.size producer.purgatory.purge.interval.requests queued.max.requests
         replica.socket.receive.buffer.bytes socket.receive.buffer.bytes socket.send.buffer.bytes
         transaction.state.log.load.buffer.size
         """,
@@ -44,7 +44,7 @@ IGNORED: Final = (
         """
         delegation.token. password.encoder. sasl.kerberos. sasl.login.connect.timeout.ms sasl.login.read.timeout.ms
         sasl.login.refresh. sasl.login.retry. sasl.mechanism.controller.protocol sasl.oauthbearer.
-        sasl.server.max.receive.size security.providers ssl.allow.dn.changes ssl.allow.san.changes
+        security.providers ssl.allow.dn.changes ssl.allow.san.changes
         ssl.keymanager.algorithm ssl.protocol ssl.provider ssl.secure.random.implementation ssl.trustmanager.algorithm
         zookeeper.ssl.enabled.protocols zookeeper.ssl.keystore.type zookeeper.ssl.protocol zookeeper.ssl.truststore.type
         """,
@@ -52,6 +52,10 @@ IGNORED: Final = (
     Ignored(
         "Kafka 3.0 dropped them for listeners and advertised.listeners",
         "advertised.host.name advertised.port host.name port",
+    ),
+    Ignored(
+        "a broker of a cluster that is given no id always takes one from 1001 on",
+        "broker.id.generation.enable reserved.broker.max.id",
     ),
     Ignored(
         "a replication throttle is set while the cluster runs, not in a file",
@@ -64,7 +68,7 @@ IGNORED: Final = (
         "they belong to Kafka features that Ottla does not have",
         """
         add.partitions.to.txn. alter.log.dirs. auto.include.jmx.reporter broker.heartbeat.interval.ms
-        broker.id.generation.enable config.providers config.providers. confluent. control.plane.listener.name
+        config.providers config.providers. confluent. control.plane.listener.name
         controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms controller.performance. controller.quorum.
         controller.quota. controller.socket.timeout.ms cordoned.log.dirs early.start.listeners errors.deadletterqueue.
         follower.fetch.last.tiered.offset.enable group.consumer.assignment.interval.ms
@@ -77,9 +81,9 @@ IGNORED: Final = (
         log.message.format.version log.message.timestamp.difference.max.ms log.preallocate log.remote.
         max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.
         offsets.commit.required.acks offsets.topic.compression.codec producer.id.expiration.check.interval.ms
-        quota.window. remote. replica.fetch.backoff.ms replica.fetch.min.bytes
+        remote. replica.fetch.backoff.ms replica.fetch.min.bytes
         replica.high.watermark.checkpoint.interval.ms replication.quota. request.timeout.ms
-        reserved.broker.max.id rlmm.config. rsm.config. server.max.startup.time.ms share. socket.connection.setup.
+        rlmm.config. rsm.config. server.max.startup.time.ms share. socket.connection.setup.
         telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms
         transaction.partition.verification.enable transaction.two.phase.commit.enable
         unclean.leader.election.interval.ms unstable. zookeeper.clientCnxnSocket zookeeper.max.in.flight.requests
@@ -106,12 +110,10 @@ PROTECTIONS: Final = (
     ),
     Protection("create.topic.policy.class.name", "a policy on new topics"),
     Protection("alter.config.policy.class.name", "a policy on changes to settings"),
-    Protection("max.connections.per.ip", "a connection limit per address", (str(INT_MAX),)),
-    Protection("max.connections.per.ip.overrides", "a connection limit per address"),
     Protection("max.connection.creation.rate", "a limit on the rate of new connections", (str(INT_MAX),)),
-    Protection("client.quota.callback.class", "client quotas"),
-    Protection("quota.producer.default", "client quotas"),
-    Protection("quota.consumer.default", "client quotas"),
+    Protection("client.quota.callback.class", "a custom source of quotas"),
+    Protection("quota.producer.default", "a quota outside the quota APIs"),
+    Protection("quota.consumer.default", "a quota outside the quota APIs"),
 )
 
 # Each of the above can also be written `listener.name.NAME.KEY`. This one is a protection only in that form.

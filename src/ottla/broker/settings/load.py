@@ -10,6 +10,7 @@ from ottla.broker.settings.broker import Settings
 from ottla.broker.settings.cluster import check_cluster_settings
 from ottla.broker.settings.environment import read_environment, with_listeners
 from ottla.broker.settings.facts import Kind
+from ottla.broker.settings.limits import connection_overrides
 from ottla.broker.settings.listeners import read_listeners
 from ottla.broker.settings.screening import screen
 from ottla.broker.settings.securing import with_security
@@ -161,6 +162,12 @@ def _check_together(settings: Settings, entries: Mapping[str, Entry]) -> None:
         if low > high:
             entry = entries.get(low_key) or entries[high_key]
             raise entry.error(f"{low_key} ({low}) is above {high_key} ({high})", "Change one of them")
+
+    if overrides := entries.get("max.connections.per.ip.overrides"):
+        check_plain(overrides)
+    if not (overrides and connection_overrides(overrides)) and not settings.max_connections_per_ip:
+        advice = "Use 1 or more, or let some addresses in with max.connections.per.ip.overrides"
+        raise entries["max.connections.per.ip"].error("no client could connect", advice)
 
     # As in Kafka: someone who writes 0 probably means "no limit", and would lose every topic's records.
     retention = next((row for row in broker_defaults_for("retention.ms") if row.key in entries), None)

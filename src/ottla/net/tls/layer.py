@@ -10,6 +10,7 @@ from typing import Any, cast
 
 SCRATCH_BYTES = 64 * 1024
 _PIECE_BYTES = 64 * 1024  # OpenSSL's buffers never shrink, so they are given no more than this at a time.
+_MAX_HANDSHAKE_BYTES = 256 * 1024  # Room for a long chain of certificates.
 # For a client that spoke in the clear, to which OpenSSL says nothing. Kafka sends an alert, and clients know it.
 _PROTOCOL_ALERT = b"\x15\x03\x03\x00\x02\x02\x46"
 
@@ -34,6 +35,7 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
         self._early: list[bytes] | None = []  # None once the handshake is done.
+        self._handshake_bytes = 0
         self._has_ended = False
         self._failure: ssl.SSLError | None = None
 
@@ -54,6 +56,9 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         self._incoming.write(self._scratch[:nbytes])
         try:
             if self._early is not None:
+                if self._handshake_bytes > _MAX_HANDSHAKE_BYTES:
+                    raise _oversized_handshake()
+                self._handshake_bytes += nbytes
                 self._tls.do_handshake()
                 early, self._early = self._early, None
                 self.write(b"".join(early))
@@ -146,4 +151,12 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         """Never the socket: whatever was written to it directly would not be encrypted."""
         if name == "ssl_object":
             return self._tls
+        if name == "wire":
+            return self._wire
         return default if name == "socket" else self._wire.get_extra_info(name, default)
+
+
+def _oversized_handshake() -> ssl.SSLError:
+    error = ssl.SSLError(f"the handshake is longer than {_MAX_HANDSHAKE_BYTES} bytes")
+    error.reason = "HANDSHAKE_TOO_LONG"
+    return error
