@@ -7,6 +7,7 @@ from ottla.broker.settings.describe import documentation
 from ottla.broker.settings.facts import DAY_MS, HOUR_MS, INT_MAX, LONG_MAX, MIB, MINUTE_MS, Kind, Support
 from ottla.broker.settings.foreign import IGNORED, LISTENER_LIMIT, PROTECTIONS
 from ottla.broker.settings.group import GROUP_KEYS, bounding_rows, default_row
+from ottla.broker.settings.limits import LimitSettings
 from ottla.broker.settings.security import ListenerSettings, SecuritySettings
 from ottla.broker.settings.table import Row, broker_defaults_for, broker_rows, throttle_rows, topic_rows
 from ottla.broker.settings.values import allowed_values, format_value
@@ -23,12 +24,12 @@ def refreshed(page: str) -> str:
 def _tables() -> dict[str, str]:
     heading, rows = ("Setting", "Default", "Values", "Meaning"), broker_rows().values()
     own, security = ListenerSettings.__struct_fields__, SecuritySettings.__struct_fields__
+    limits = LimitSettings.__struct_fields__
     tables = {
+        "limits": table(heading, (_cells(row) for row in rows if row.attribute in set(limits) - set(security))),
         "listener": table(heading, (_cells(row) for row in rows if row.attribute in own)),
         "security": table(heading, (_cells(row) for row in rows if row.attribute in set(security) - set(own))),
-        "broker": table(
-            heading, (_cells(row) for row in rows if not row.default_for and row.attribute not in security)
-        ),
+        "broker": table(heading, (_cells(row) for row in rows if not row.default_for and row.attribute not in limits)),
         "protections": table(
             ("Setting", "Asks for", "Accepted values"),
             [

@@ -53,6 +53,7 @@ class Login:
         self._stage = _Stage.NEW
         self._expires_ms = math.inf
         self._mechanism = ""
+        self._has_failed = False  # It only waits to be told.
         self._scram: tuple[ScramServer, Credential] | None = None
 
     def admit(self, api_key: int) -> None:
@@ -88,7 +89,9 @@ class Login:
     @property
     def is_shaking_hands(self) -> bool:
         """Until the first login has succeeded, or where there is none, the TLS handshake."""
-        return self.principal is None and (bool(self._gate.mechanisms) or bool(self._tls and not self._tls.version()))
+        if self.principal is not None or self._has_failed:
+            return False
+        return bool(self._gate.mechanisms or (self._tls and not self._tls.version()))
 
     @property
     def mechanisms(self) -> list[str]:
@@ -156,6 +159,7 @@ class Login:
 
     async def _fail(self, cause: str, told: str, code: ErrorCode = ErrorCode.SASL_AUTHENTICATION_FAILED) -> NoReturn:
         self.note_failure(cause)
+        self._has_failed = True
         await self._broker.host.clock.sleep(self._gate.failure_delay_ms)
         raise LoginFailed(code, told)
 
