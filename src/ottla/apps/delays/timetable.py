@@ -15,7 +15,7 @@ from ottla.apps.delays import state
 from ottla.apps.delays.state import Entry, Progress
 from ottla.errors import OttlaError
 
-_CACHE_KIB = 48 << 10
+_CACHE_KIB = 40 << 10
 
 
 class ScratchFailure(OttlaError):

@@ -20,6 +20,11 @@ _ROOM_CHECK_MS = 20
 _TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
+def check_topic_name(topic: object) -> None:
+    if not (isinstance(topic, str) and _TOPIC_NAME.fullmatch(topic)):
+        raise InvalidUse(f"{topic!r:.300} cannot name a topic. Use up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'.")
+
+
 class Admission:
     def __init__(self, cluster: Cluster, config: ProducerConfig, backlog: Backlog) -> None:
         self._cluster = cluster
@@ -104,8 +109,7 @@ class Admission:
 
     def _route(self, topic: str) -> Route:
         self._cluster.check_open()
-        if not (isinstance(topic, str) and _TOPIC_NAME.fullmatch(topic)):
-            raise InvalidUse(f"{topic!r:.300} cannot name a topic. Use up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'.")
+        check_topic_name(topic)
         if (route := self._accumulator.routes.get(topic)) is None:
             route = self._accumulator.routes[topic] = Route(self._cluster.host.random.getrandbits(30))
             self._cluster.use_topic(topic)

@@ -18,9 +18,10 @@ from ottla.client.producer.accumulator import Accumulator, Callback, Waiting
 from ottla.client.producer.admission import Admission
 from ottla.client.producer.backlog import Backlog
 from ottla.client.producer.config import ProducerConfig, ProducerOptions
-from ottla.client.producer.delays import Delays, Later
+from ottla.client.producer.delays import Delays
 from ottla.client.producer.delivery import Delivery, Home
 from ottla.client.producer.draft import Headers
+from ottla.client.producer.later import Later
 from ottla.client.producer.sender import STEPS_TO_SEND, Sender
 from ottla.client.producer.stages import ProducerInterceptor, Stages
 from ottla.client.producer.transactions import Transactions

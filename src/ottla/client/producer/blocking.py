@@ -16,9 +16,9 @@ from ottla.client.producer import consumed, exits
 from ottla.client.producer.accumulator import Callback, Waiting
 from ottla.client.producer.asynchronous import GRACE_S, AsyncProducer
 from ottla.client.producer.config import ProducerOptions
-from ottla.client.producer.delays import Later
 from ottla.client.producer.delivery import Delivery
 from ottla.client.producer.draft import Headers
+from ottla.client.producer.later import Later
 from ottla.client.producer.stages import ProducerInterceptor
 from ottla.client.records import K, V
 from ottla.client.serialization import Serializer

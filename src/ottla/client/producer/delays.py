@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping
-from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 from ottla.client.cluster import Cluster
 from ottla.client.errors import BrokerError, ClientError, InvalidUse, NotDelivered, OutcomeUnknown
 from ottla.client.producer import partitioners
 from ottla.client.producer.accumulator import Accumulator, Callback, Waiting
-from ottla.client.producer.admission import Admission
+from ottla.client.producer.admission import Admission, check_topic_name
 from ottla.client.producer.config import Partitioner, ProducerConfig
 from ottla.client.producer.delivery import Delivery
 from ottla.client.producer.draft import Headers, encode_headers
+from ottla.client.producer.later import Later, Pairs, check_cancellation, check_delay, check_target
 from ottla.client.producer.stages import Stages
 from ottla.protocol import delayed
 from ottla.protocol.errors import ErrorCode
@@ -23,16 +23,6 @@ MAX_NEW_PARTITIONS = 4
 _HEADER_ROOM_BYTES = 2048
 _OWN_NAMES = frozenset({*delayed.HEADERS, *(name.decode() for name in delayed.HEADERS)})
 
-_Pairs = list[tuple[str | bytes, bytes | str | None]]
-
-
-class Later(TypedDict, total=False):
-    """The keywords of `send` that delay a record. Gathered in one dict, they cost any other send a single test."""
-
-    delay: float | timedelta | None  # Seconds.
-    deliver_at: int | datetime | None  # Milliseconds since 1970.
-    delay_id: str | bytes | None
-
 
 class Delayed(NamedTuple):
     """A record that is ready but for what depends on its topic's partitions."""
@@ -41,7 +31,7 @@ class Delayed(NamedTuple):
     partition: int | None
     key: bytes | None
     value: bytes | None
-    headers: _Pairs
+    headers: Pairs
     timestamp: int
     on_delivery: Callback | None
 
@@ -74,18 +64,16 @@ class Delays:
     ) -> Delayed | None:
         """For the caller's thread. None if the keywords ask for no delay after all."""
         now_ms = self._cluster.host.clock.now_ms()
-        if not (own := _schedule(later, now_ms)):
+        if not (own := check_delay(topic, later, timestamp, now_ms)):
             return None
         self._check_open()
-        if timestamp is not None:
-            raise InvalidUse("a delayed record gets the time of its delivery. Leave out timestamp, or use a header.")
         if on_delivery is not None and not callable(on_delivery):
             raise InvalidUse(f"on_delivery={on_delivery!r} cannot be called. Pass a function that takes a Delivery.")
         if not isinstance(headers, Mapping | list | tuple | str | None) and hasattr(headers, "__iter__"):
             headers = list(headers)
         encode_headers(headers or ())  # For its errors.
         topic, value, key, partition, pairs, _ = self._stages.intercept(topic, value, key, partition, headers, None)
-        _check_target(topic)
+        check_target(topic)
         if taken := [name for name, _ in pairs if isinstance(name, str | bytes) and name in _OWN_NAMES]:
             raise InvalidUse(f"the header {taken[0]!r} is set by the producer for a delayed record. Leave it out.")
         if partition is not None and not _is_below(partition, 2**31):
@@ -120,8 +108,7 @@ class Delays:
     async def cancel(self, topic: str, delay_id: str | bytes) -> list[Delivery]:
         """To every partition, since each is scheduled by itself and the id does not tell which has the record."""
         self._check_open()
-        _check_target(topic)
-        headers = encode_headers([(delayed.CANCEL, _id_bytes(delay_id))])
+        headers = encode_headers([(delayed.CANCEL, check_cancellation(topic, delay_id))])
         name, now_ms = delayed.DELAYED_PREFIX + topic, self._cluster.host.clock.now_ms()
         with _Line.join(self._lines, topic) as line:
             async with line:
@@ -156,6 +143,7 @@ class Delays:
         return Waiting(name, partition, key, value, encode_headers(headers), timestamp, on_delivery)
 
     async def _partition_count(self, topic: str) -> int:
+        check_topic_name(topic)
         name = delayed.DELAYED_PREFIX + topic
         route = self._accumulator.routes.get(name)
         try:
@@ -217,74 +205,6 @@ class _Line:
         self._length -= 1
         if not self._length:
             del self._lines[self._topic]
-
-
-def _schedule(later: Later, now_ms: int) -> _Pairs:
-    """The headers that say when, and under which id."""
-    for name in later:
-        if name not in Later.__annotations__:
-            raise TypeError(f"send() got an unexpected keyword argument {name!r}")
-    delay, deliver_at, delay_id = later.get("delay"), later.get("deliver_at"), later.get("delay_id")
-    if delay is None and deliver_at is None:
-        if delay_id is not None:
-            raise InvalidUse("delay_id names a delayed record. Pass delay or deliver_at too.")
-        return []
-    if delay is not None and deliver_at is not None:
-        raise InvalidUse("delay and deliver_at both say when to deliver. Pass only one.")
-    headers: _Pairs
-    if deliver_at is not None:
-        headers = [(delayed.DELIVER_AT, b"%d" % _time_ms(deliver_at))]
-    else:
-        delay_ms = _delay_ms(delay, delayed.MAX_TIME_MS - now_ms)
-        headers = [(delayed.DELIVER_AT, b"%d" % (now_ms + delay_ms)), (delayed.DELAY_MS, b"%d" % delay_ms)]
-    return headers if delay_id is None else [*headers, (delayed.ID, _id_bytes(delay_id))]
-
-
-def _delay_ms(delay: object, max_ms: int) -> int:
-    seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds * 1000 <= max_ms:
-        raise InvalidUse(f"delay={delay!r} is no time to wait. Pass seconds from 0 up, or a timedelta.")
-    return _rounded_up_ms(seconds)
-
-
-def _time_ms(given: object) -> int:
-    try:
-        time_ms = _rounded_up_ms(given.timestamp()) if isinstance(given, datetime) else given
-    except (OverflowError, ValueError, OSError):
-        time_ms = -1
-    if isinstance(time_ms, bool) or not isinstance(time_ms, int):
-        raise InvalidUse(f"deliver_at={given!r} is no time. Pass a datetime, or whole milliseconds since 1970.")
-    if problem := delayed.time_problem(time_ms):
-        raise InvalidUse(f"deliver_at={given!r} cannot be used: {problem}.")
-    return time_ms
-
-
-def _rounded_up_ms(seconds: float) -> int:
-    return -(-round(seconds * 1_000_000) // 1000)
-
-
-def _id_bytes(delay_id: object) -> bytes:
-    try:
-        data = delay_id.encode() if isinstance(delay_id, str) else delay_id
-    except UnicodeError:
-        data = None
-    if not isinstance(data, bytes) or not 0 < len(data) <= delayed.MAX_ID_BYTES:
-        raise InvalidUse(f"{delay_id!r:.80} is no id. Pass a str or bytes of 1 to {delayed.MAX_ID_BYTES} bytes.")
-    return data
-
-
-def _check_target(topic: object) -> None:
-    if not isinstance(topic, str):
-        raise InvalidUse(f"a topic's name is a str, not {type(topic).__name__}.")
-    problem = delayed.target_problem(topic)
-    if topic.endswith(delayed.DEAD_SUFFIX):
-        problem = f"a name that ends in {delayed.DEAD_SUFFIX} is kept for dead letters"
-    if len(topic) > delayed.MAX_TARGET_LENGTH:
-        problem = f"its name has more than {delayed.MAX_TARGET_LENGTH} characters"
-    if problem:
-        raise InvalidUse(
-            f"records cannot be delayed for topic {topic!r:.300}: {problem}. Name the topic to deliver to."
-        )
 
 
 def _is_below(number: object, end: int) -> bool:
