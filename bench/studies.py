@@ -26,4 +26,5 @@ STUDIES = {
     "consuming": Study("consuming"),
     "listener": Study("listener"),
     "ingest": Study("ingest"),
+    "delays": Study("delays", needs_disk=True),  # On tmpfs, its scratch file would be memory that is not counted.
 }

@@ -20,6 +20,7 @@ from ottla.metadata.log import CommitInDoubt
 from ottla.metadata.names import INTERNAL_TOPICS, OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.topics import TopicPlan, create_topic
+from ottla.protocol.delayed import KEEPING_CONFIGS, is_delayed_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker
 from ottla.protocol.schema import Message
@@ -126,7 +127,8 @@ class Services:
     def default_plan(self, name: str) -> TopicPlan:
         """How a topic is created on first use."""
         if name not in INTERNAL_TOPICS:
-            return TopicPlan(name, self.settings.num_partitions, self.settings.default_replication_factor)
+            overrides = dict(KEEPING_CONFIGS) if is_delayed_topic(name) else {}  # Its scheduler may be long in coming.
+            return TopicPlan(name, self.settings.num_partitions, self.settings.default_replication_factor, overrides)
         plan = internal_plans(self.settings)[name]
         replication_factor = min(plan.replication_factor, len(self.image.active_brokers) or 1)
         return TopicPlan(name, plan.partition_count, replication_factor, plan.overrides)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ottla.client.errors import InvalidUse
 from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.producer.delivery import Delivery
 from ottla.client.producer.draft import Headers, encode_headers
+from ottla.client.producer.later import Later, check_cancellation, check_delay
 
 OUTBOX_BYTES = 64 << 20
 _MESSAGE_OVERHEAD_BYTES = 200
@@ -35,11 +37,24 @@ class Message(NamedTuple):
         return await producer.send(self.topic, self.value, **self.keywords)
 
 
+class Cancellation(NamedTuple):
+    """Of delayed records."""
+
+    topic: str
+    delay_id: bytes
+
+    async def send(self, producer: AsyncProducer[bytes, bytes]) -> None:
+        await producer.cancel_delayed(self.topic, self.delay_id)
+
+
+Output = Message | Cancellation
+
+
 class Outbox:
     """Collects what a handler sends. It all leaves when the handler returns, and none of it if the handler raises."""
 
     def __init__(self) -> None:
-        self._messages: list[Message] = []
+        self._messages: list[Output] = []
         self._size_bytes = 0
         self._is_sealed = False
 
@@ -57,9 +72,7 @@ class Outbox:
         delay_id: str | bytes | None = None,
     ) -> None:
         """Bytes and None go as they are, a str as UTF-8, and anything else as JSON. It never waits."""
-        if self._is_sealed:
-            raise InvalidUse("this outbox's handler has returned, so nothing more can be sent. Send before returning.")
-        check_topic(topic)
+        self._check(topic)
         for name, number in (("partition", partition), ("timestamp", timestamp)):
             if number is not None and (type(number) is not int or number < 0):
                 raise InvalidUse(f"{name}={number!r} cannot be sent. Pass a whole number from 0, or leave it out.")
@@ -67,9 +80,6 @@ class Outbox:
             headers = list(headers.items() if isinstance(headers, Mapping) else headers)
         key_bytes, value_bytes = as_bytes(key), as_bytes(value)
         size_bytes = len(key_bytes or b"") + len(value_bytes or b"") + len(encode_headers(headers) if headers else b"")
-        if self._size_bytes + size_bytes > OUTBOX_BYTES:
-            raise InvalidUse(f"one call of a handler can send {OUTBOX_BYTES >> 20} MiB. Send less, or lower batch.")
-        self._size_bytes += size_bytes + _MESSAGE_OVERHEAD_BYTES
         keywords: dict[str, Any] = {
             "key": key_bytes,
             "partition": partition,
@@ -77,11 +87,30 @@ class Outbox:
             "timestamp": timestamp,
         }
         if delay is not None or deliver_at is not None or delay_id is not None:
-            keywords |= {"delay": delay, "deliver_at": deliver_at, "delay_id": delay_id}
-        self._messages.append(Message(topic, value_bytes, keywords))
+            later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
+            check_delay(topic, later, timestamp, time.time_ns() // 1_000_000)
+            keywords |= later
+        self._add(Message(topic, value_bytes, keywords), size_bytes)
+
+    def cancel_delayed(self, topic: str, delay_id: str | bytes) -> None:
+        """Withdraws the delayed records that have this `delay_id`, as the producer's method does."""
+        self._check(topic)
+        id_bytes = check_cancellation(topic, delay_id)
+        self._add(Cancellation(topic, id_bytes), len(id_bytes))
+
+    def _check(self, topic: str) -> None:
+        if self._is_sealed:
+            raise InvalidUse("this outbox's handler has returned, so nothing more can be sent. Send before returning.")
+        check_topic(topic)
+
+    def _add(self, output: Output, size_bytes: int) -> None:
+        if self._size_bytes + size_bytes > OUTBOX_BYTES:
+            raise InvalidUse(f"one call of a handler can send {OUTBOX_BYTES >> 20} MiB. Send less, or lower batch.")
+        self._size_bytes += size_bytes + _MESSAGE_OVERHEAD_BYTES
+        self._messages.append(output)
 
 
-def seal(outbox: Outbox) -> tuple[list[Message], int]:
+def seal(outbox: Outbox) -> tuple[list[Output], int]:
     """Its messages, and their size."""
     outbox._is_sealed = True
     return outbox._messages, outbox._size_bytes

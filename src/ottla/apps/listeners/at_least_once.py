@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ottla.apps.listeners.arguments import Message
+from ottla.apps.listeners.arguments import Message, Output
 from ottla.apps.listeners.outcome import Outcome, Success, is_refusal
 from ottla.apps.listeners.routing import Routing
 from ottla.client.consumer.asynchronous import AsyncConsumer
@@ -69,8 +69,9 @@ class AtLeastOnce:
                 self._routing.warn(f"sends a record again: {error}")
                 await (await message.send(self._producer))
 
-    async def _send(self, messages: list[Message]) -> list[Delivery]:
-        return [await message.send(self._producer) for message in messages]
+    async def _send(self, messages: Sequence[Output]) -> list[Delivery]:
+        """A cancellation has no delivery: it is stored by the time it returns."""
+        return [sent for message in messages if (sent := await message.send(self._producer)) is not None]
 
     async def _post(self, success: Success) -> list[Delivery] | ClientError:
         """From here on the producer holds the outputs, within its bound."""

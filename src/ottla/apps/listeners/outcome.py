@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 from ottla.apps.dead_letters import RawRecord
-from ottla.apps.listeners.arguments import Message
+from ottla.apps.listeners.arguments import Message, Output
 from ottla.client.errors import BrokerError, ClientError, InvalidUse, NotDelivered
 from ottla.client.records import Position, TopicPartition
 from ottla.errors import OttlaError
@@ -33,7 +33,7 @@ class Success:
     """A call of the handler that returned."""
 
     records: list[RawRecord]
-    outputs: list[Message]
+    outputs: list[Output]
     size_bytes: int
     verdict: asyncio.Future[Exception | None] | None  # Of its Acknowledgement.
     notes: list[Message] = dataclasses.field(default_factory=list)  # Its business keys, for the next owner.

@@ -15,7 +15,7 @@ from ottla.cli.records.options import (
     topic_argument,
 )
 from ottla.cli.target import Target, connects
-from ottla.cli.values import Parsed
+from ottla.cli.values import DURATION, TIME, Parsed
 
 
 def _header(text: str) -> tuple[bytes, bytes]:
@@ -37,6 +37,9 @@ def _header(text: str) -> tuple[bytes, bytes]:
 @click.option("--null", type=BYTES, help="A key or value that is this text is sent as null.")
 @click.option("--keep-empty", is_flag=True, help="Send empty lines too.")
 @click.option("--whole", is_flag=True, help="Send each file as one record, byte for byte.")
+@click.option("--delay", type=DURATION, help="Deliver each record this much later, like 30m.")
+@click.option("--deliver-at", type=TIME, help="Deliver them at this time, like 2030-03-01T09:30.")
+@click.option("--delay-id", type=BYTES, metavar="ID", help="The id by which `ottla delayed cancel` withdraws them.")
 @acks_option
 @compression_option
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing unless it fails.")
@@ -52,6 +55,9 @@ def produce(
     null: bytes | None,
     keep_empty: bool,
     whole: bool,
+    delay: int | None,
+    deliver_at: int | None,
+    delay_id: bytes | None,
     acks: str | None,
     compression: str | None,
     quiet: bool,
@@ -66,13 +72,22 @@ def produce(
       ottla produce prices prices.txt --key-separator : --header source=shop
       echo apple:NULL | ottla produce prices -K : --null NULL
       ottla produce pictures cat.png --whole --key cat
+      echo order-17 | ottla produce timeouts --delay 30m --delay-id order-17
     """
     from ottla.cli.records.line_format import LineFormat, Outgoing
     from ottla.cli.records.loading import TextReader, produce_text
     from ottla.cli.records.stopping import terminable
+    from ottla.client.producer.later import Later
 
     if key_separator and (key is not None or whole):
         raise click.UsageError(f"--key-separator does not go with {'--whole' if whole else '--key'}. Keep one of them.")
+    if delay is not None and deliver_at is not None:
+        raise click.UsageError("--delay does not go with --deliver-at. Keep one of them.")
+    later: Later = {}
+    if delay is not None or deliver_at is not None:
+        later = Later(delay=None if delay is None else delay / 1000, deliver_at=deliver_at, delay_id=delay_id)
+    elif delay_id is not None:
+        raise click.UsageError("--delay-id names delayed records. Add --delay or --deliver-at.")
     read = TextReader(
         LineFormat(key_separator, null_marker=null),
         Outgoing(None, key, headers, partition),
@@ -80,4 +95,4 @@ def produce(
         keeps_empty=keep_empty,
     )
     with terminable():
-        produce_text(target, topic, files, read, producer_options(compression, acks), quiet)
+        produce_text(target, topic, files, read, producer_options(compression, acks), quiet, later)

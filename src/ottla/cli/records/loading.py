@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from ottla.cli.records.sources import BadInput, Source, Sources
 from ottla.cli.target import Target
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.descriptions import NewTopic
+from ottla.client.producer.later import Later, check_delay
 from ottla.operations.quantities import counted
 
 _REPORT_INTERVAL = 2048
@@ -75,8 +77,15 @@ class _Survey:
 
 
 def produce_text(
-    target: Target, topic: str, files: Sequence[str], read: TextReader, chosen: Mapping[str, Any], quiet: bool
+    target: Target,
+    topic: str,
+    files: Sequence[str],
+    read: TextReader,
+    chosen: Mapping[str, Any],
+    quiet: bool,
+    later: Later | None = None,
 ) -> None:
+    check_delay(topic, later or {}, None, time.time_ns() // 1_000_000)
     destination = target.run(lambda admin: _find_or_leave_to_producer(admin, topic))
     if destination and (read.partition or 0) >= destination.partition_count:
         last = destination.partition_count - 1
@@ -86,9 +95,9 @@ def produce_text(
         largest_bytes = max(survey.largest_bytes, destination.known_max_bytes if destination else 0)
         if sources.is_typed:
             note("Each line is sent as you end it. Ctrl-D finishes.")
-            sending = Sending(topic, lambda place, error: note(f"Not sent: {place}: {error}"))
+            sending = Sending(topic, lambda place, error: note(f"Not sent: {place}: {error}"), later)
         else:
-            sending = Sending(topic)
+            sending = Sending(topic, later=later)
         total = None if quiet or sources.is_typed else survey.count
         _send(sending, read(sources), sending_options(target, chosen, largest_bytes), total)
     if not quiet:

@@ -11,6 +11,7 @@ from ottla.cli.target import Target
 from ottla.client.errors import ClientError, NotDelivered, OutcomeUnknown
 from ottla.client.producer.blocking import Producer
 from ottla.client.producer.delivery import Delivery
+from ottla.client.producer.later import Later
 from ottla.errors import OttlaError
 from ottla.operations.quantities import counted
 
@@ -35,8 +36,11 @@ def sending_options(target: Target, chosen: Mapping[str, Any], largest_bytes: in
 class Sending:
     """It stops at the first failure, unless `on_failure` is there to be told of each."""
 
-    def __init__(self, topic: str, on_failure: Callable[[str, ClientError], object] | None = None) -> None:
+    def __init__(
+        self, topic: str, on_failure: Callable[[str, ClientError], object] | None = None, later: Later | None = None
+    ) -> None:
         self.topic = topic
+        self._later: Later = later or {}
         self._on_failure = on_failure
         self.read = 0
         self.sent = 0  # Acknowledged.
@@ -61,7 +65,7 @@ class Sending:
         if self.sent < self.read:
             share = f"{self.sent:,} of the first {counted(self.read, 'record')}"
         doubt = f" Another {self.unknown:,} may have been stored." if self.unknown else ""
-        return f"Sent {share} to {self.topic}.{doubt}"
+        return f"Sent {share} to {self.topic}{', for delivery when due' if self._later else ''}.{doubt}"
 
     def _send(self, producer: Producer[bytes, bytes], lines: Iterable[Line], flush_interval: int) -> None:
         for source, number, record in lines:
@@ -77,6 +81,7 @@ class Sending:
                     headers=record.headers or None,
                     timestamp=record.timestamp,
                     on_delivery=functools.partial(self._settle, self.read, source, number),
+                    **self._later,
                 )
             except NotDelivered as error:
                 producer.flush()  # The producer's thread keeps the counts until then.
