@@ -118,7 +118,8 @@ def test_a_foreign_record_lands_where_its_client_would_send_it(cluster, producer
 
 
 def test_a_record_due_in_a_year_outlives_retention_and_keeps_no_other_on_disk(cluster, admin, producer, topic):
-    write(producer, topic, b"year", cluster.now_ms() + 365 * 24 * HOUR_MS)  # The broker makes the delayed topic.
+    cluster.create_topic(f"ottla.delayed.{topic}", retention_ms=7 * 24 * HOUR_MS)  # As Apache Kafka would make it.
+    write(producer, topic, b"year", cluster.now_ms() + 365 * 24 * HOUR_MS)
     for _ in range(3):
         for _ in range(50):
             write(producer, topic, b"soon", cluster.now_ms() + HOUR_MS)
@@ -129,6 +130,7 @@ def test_a_record_due_in_a_year_outlives_retention_and_keeps_no_other_on_disk(cl
     cluster.advance_clock(hours=1)
     place = TopicPartition(f"ottla.delayed.{topic}", 0)
     assert admin.list_offsets([place], "earliest") == {place: 155}
+    assert admin.describe_configs([place.topic])[place.topic]["retention.ms"].value == "-1"
     assert len(cluster.records(f"ottla.pending.{topic}")) < 20
     cluster.restart()
     cluster.advance_clock(days=300)
@@ -152,6 +154,7 @@ def test_malformed_records_are_dead_lettered_with_the_reason_and_hold_nothing_up
     reasons |= {b"xxxxxxx": "MESSAGE_TOO_LARGE", b"astray": "partition 4"}
     assert {value: reasons[value] in one.message for value, one in letters.items()} == dict.fromkeys(reasons, True)
     assert (letters[b"bare"].record.header("mine"), letters[b"words"].origin.offset) == (b"1", 1)
+    assert len(Operator(cluster.bootstrap_servers).json(f"dlt list ottla.delayed.{topic}")) == 5
     cluster.advance_clock(hours=1)
     assert [name for name in admin.list_topics() if "-dlt" in name] == [f"ottla.delayed.{topic}-dlt"]
 
@@ -240,8 +243,10 @@ def test_the_command_lists_and_cancels_whether_or_not_a_scheduler_has_read_the_r
             )
             assert ottla.json(f"delayed list {topic} --id late")[0]["count"] == 1
             ottla("delayed list unheard-of", 4)
-        idle.advance_clock(days=1)
+        write(other, "foreign", b"v", 0)  # The broker makes its delayed topic.
+        idle.advance_clock(days=30)
         assert values(idle, topic) == []
+        assert [one["count"] for one in ottla.json("delayed list")] == [1, 2]
 
 
 def test_records_survive_the_loss_of_any_broker():

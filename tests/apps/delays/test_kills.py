@@ -213,3 +213,12 @@ def test_a_secured_broker_s_scheduler_logs_in_with_the_documented_rights(tmp_pat
             assert [record.value for record in consumer.poll(60)] == [b"v"], broker.log
         (child,) = psutil.Process(broker.process.pid).children()
         assert "secret" not in f"{child.cmdline()} {broker.log}"
+
+
+def test_a_lone_broker_without_a_login_says_why_it_has_no_scheduler(tmp_path):
+    settings = {"listeners": "SASL_PLAINTEXT://127.0.0.1:0", "initial.user.name": "a", "initial.user.password": "b"}
+    login = {"security_protocol": "SASL_PLAINTEXT", "sasl_username": "a", "sasl_password": "b"}
+    with BrokerProcess(tmp_path, settings) as broker, Producer(broker.address, **login) as producer:
+        producer.send("t", b"v", delay=0).result()
+        wait_until(lambda: "delayed records wait" in broker.log, "the error")
+        assert "Set listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=" in broker.log
