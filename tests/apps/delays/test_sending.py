@@ -49,10 +49,8 @@ def test_a_mistake_is_refused_before_anything_is_made(producer, admin, keywords,
     assert admin.list_topics() == []
 
 
-def test_no_delay_is_a_direct_send_and_a_misspelt_keyword_is_an_error(producer, topic):
+def test_no_delay_is_a_direct_send(producer, topic):
     assert producer.send(topic, b"v", delay=None).result().topic == topic
-    with pytest.raises(TypeError, match="'dealy'"):
-        producer.send(topic, b"v", dealy=5)
 
 
 async def test_first_sends_keep_their_order_and_pass_interceptors_and_serializers(runner, cluster, admin, topic):

@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Iterable
+from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Self, Unpack, overload
 
 from ottla.client.cluster import Cluster
@@ -114,7 +115,9 @@ class AsyncProducer(Generic[K, V]):
         headers: Headers | None = None,
         timestamp: int | None = None,
         on_delivery: Callback | None = None,
-        **later: Unpack[Later],
+        delay: float | timedelta | None = None,
+        deliver_at: int | datetime | None = None,
+        delay_id: str | bytes | None = None,
     ) -> Delivery:
         """Returns once the record is in the buffer. Await the result for its partition and offset.
 
@@ -122,15 +125,15 @@ class AsyncProducer(Generic[K, V]):
         """
         accumulator = self._accumulator
         sent: Delivery | Waiting | None
-        if later and (
-            one := self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
-        ):
-            if (sent := self._delays.append(one)) is None:
-                return await self._delays.admit(one)
-        else:
+        if delay is None and deliver_at is None and delay_id is None:
             sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
             if type(sent) is Waiting:
                 return await self._admission.admit(sent)
+        else:
+            later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
+            one = self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
+            if (sent := self._delays.append(one)) is None:
+                return await self._delays.admit(one)
         if accumulator.owes_a_turn:  # Or a caller who awaits nothing else would fill the buffer before anything left.
             accumulator.owes_a_turn = False
             for _ in range(STEPS_TO_SEND):

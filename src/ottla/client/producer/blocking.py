@@ -7,6 +7,7 @@ import inspect
 import os
 import weakref
 from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Self, Unpack, overload
 
 from ottla.client.bridge import Bridge, blocking
@@ -79,7 +80,9 @@ class Producer(Generic[K, V]):
         headers: Headers | None = None,
         timestamp: int | None = None,
         on_delivery: Callback | None = None,
-        **later: Unpack[Later],
+        delay: float | timedelta | None = None,
+        deliver_at: int | datetime | None = None,
+        delay_id: str | bytes | None = None,
     ) -> Delivery:
         """Returns once the record is in the buffer. `result()` of that waits for its partition and offset.
 
@@ -87,15 +90,15 @@ class Producer(Generic[K, V]):
         """
         accumulator = self._accumulator
         sent: Delivery | Waiting | None
-        if later and (
-            one := self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
-        ):
-            if (sent := self._delays.append(one)) is None:
-                return self._bridge.run(functools.partial(self._delays.admit, one))
-        else:
+        if delay is None and deliver_at is None and delay_id is None:
             sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
             if type(sent) is Waiting:
                 return self._bridge.run(functools.partial(self._core._admission.admit, sent))
+        else:
+            later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
+            one = self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
+            if (sent := self._delays.append(one)) is None:
+                return self._bridge.run(functools.partial(self._delays.admit, one))
         if accumulator.owes_a_turn:
             accumulator.owes_a_turn = False
             self._core._sender.give_way()

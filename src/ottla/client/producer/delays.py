@@ -61,11 +61,10 @@ class Delays:
         timestamp: int | None,
         on_delivery: Callback | None,
         later: Later,
-    ) -> Delayed | None:
-        """For the caller's thread. None if the keywords ask for no delay after all."""
+    ) -> Delayed:
+        """For the caller's thread."""
         now_ms = self._cluster.host.clock.now_ms()
-        if not (own := check_delay(topic, later, timestamp, now_ms)):
-            return None
+        own = check_delay(topic, later, timestamp, now_ms)
         self._check_open()
         if on_delivery is not None and not callable(on_delivery):
             raise InvalidUse(f"on_delivery={on_delivery!r} cannot be called. Pass a function that takes a Delivery.")

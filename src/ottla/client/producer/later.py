@@ -10,7 +10,7 @@ Pairs = list[tuple[str | bytes, bytes | str | None]]
 
 
 class Later(TypedDict, total=False):
-    """The keywords of `send` that delay a record. Gathered in one dict, they cost any other send a single test."""
+    """The keywords of `send` that delay a record."""
 
     delay: float | timedelta | None  # Seconds.
     deliver_at: int | datetime | None  # Milliseconds since 1970.
@@ -34,9 +34,6 @@ def check_cancellation(topic: str, delay_id: str | bytes) -> bytes:
 
 def _schedule(later: Later, now_ms: int) -> Pairs:
     """The headers that say when, and under which id."""
-    for name in later:
-        if name not in Later.__annotations__:
-            raise TypeError(f"send() got an unexpected keyword argument {name!r}")
     delay, deliver_at, delay_id = later.get("delay"), later.get("deliver_at"), later.get("delay_id")
     if delay is None and deliver_at is None:
         if delay_id is not None:
