@@ -4,7 +4,6 @@ import pytest
 
 from ottla.protocol.batch import Record, build_batch
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.storage import producers as module
 from ottla.storage.producers import Producers
 from tests.storage.rig import placed
 
@@ -45,9 +44,9 @@ def test_unknown_producer_may_begin_anywhere_except_in_a_log_never_written():
     assert refusal(Producers(), header(7), log_end_offset=0) == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
 
 
-def test_producers_silent_longest_are_forgotten_first(monkeypatch):
-    monkeypatch.setattr(module, "MAX_PRODUCERS", 2)
+def test_producers_silent_longest_are_forgotten_first():
     producers = Producers()
+    producers.max_count = 2
 
     def known():
         return [id_ for id_ in (1, 2, 3) if producers.find_duplicate(header(0, producer_id=id_), 99)]

@@ -7,7 +7,6 @@ import pytest
 from ottla.protocol.batch import HEADER_BYTES, TRANSACTIONAL, Record, build_batch, read_header
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker, build_marker
-from ottla.storage import producers as producers_module
 from ottla.storage import transactions as transactions_module
 from ottla.storage.files import read_file
 from ottla.storage.flushing import checkpoint
@@ -105,9 +104,8 @@ def test_emptied_batches_keep_epoch_and_sequence_and_open_nothing(run):
     assert stable_at(rig.log, 5) == 5
 
 
-def test_producer_with_an_open_transaction_is_never_forgotten(run, monkeypatch):
-    monkeypatch.setattr(producers_module, "MAX_PRODUCERS", 2)
-    rig = Rig(run)
+def test_producer_with_an_open_transaction_is_never_forgotten(run):
+    rig = Rig(run, max_producers=2)
     for batch in (data(1), data(2, attributes=0), data(3)):
         rig.write(batch)
     rig.log.producers.forget_silent_since(START_MS + 1)

@@ -16,6 +16,7 @@ class LogConfig(msgspec.Struct, frozen=True):
     retention_bytes: int = -1
     flush_messages: int = NEVER
     flush_ms: int = NEVER
+    max_producers: int = 100_000
     compacts: bool = False
     min_cleanable_dirty_ratio: float = 0.5
     min_compaction_lag_ms: int = 0

@@ -42,10 +42,10 @@ class Log:
     ) -> None:
         self.files = files
         self.folder = folder
+        self.producers = producers
         self.config = config
         self.segments = segments
         self.epochs = LeaderEpochs()
-        self.producers = producers
         self.uncommitted_markers = UncommittedMarkers()
         self.start_offset = self.checkpointed_start_offset = segments[0].base_offset
         self.high_watermark = self.checkpointed_high_watermark = self.start_offset
@@ -74,7 +74,7 @@ class Log:
         """What every append needs is copied, for the compiled code to have it as C integers."""
         self._config, self.segment_bytes, self._index_bytes = config, config.segment_bytes, config.segment_index_bytes
         self._segment_ms, self._max_jitter_ms = config.segment_ms, min(config.segment_jitter_ms, config.segment_ms)
-        self._flush_messages = config.flush_messages
+        self._flush_messages, self.producers.max_count = config.flush_messages, config.max_producers
         self.flushes_by_count, self.flushes_by_time = config.flush_messages != NEVER, config.flush_ms != NEVER
 
     @property

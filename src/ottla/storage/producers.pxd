@@ -19,7 +19,7 @@ cdef class Producer:
 cdef class Producers:
     cdef dict _by_id
     cdef readonly OpenTransactions open_transactions
-    cdef public int64_t last_offset
+    cdef public int64_t last_offset, max_count
 
     cpdef Producer get(self, object producer_id)
 

@@ -13,8 +13,6 @@ from ottla.storage.transactions import NO_OFFSET, AbortedTransaction, OpenTransa
 
 # A producer has at most five requests in flight, so it can retry no more than its last five batches.
 REMEMBERED_BATCHES = 5
-# Past this, the producer that has been silent longest is forgotten early, unless it has a transaction open.
-MAX_PRODUCERS = 100_000
 NO_SEQUENCE = -1
 _SEQUENCE_MASK = 2**31 - 1
 
@@ -46,6 +44,8 @@ class Producer:
 
 class Producers:
     def __init__(self, by_id: dict[int, Producer] | None = None) -> None:
+        # Past this, the one silent longest is forgotten early, unless it has a transaction open. Its log sets it.
+        self.max_count = 2**31 - 1
         self._by_id = by_id or {}  # The one silent longest comes first.
         starts = sorted((producer.transaction_start_offset, id_) for id_, producer in self._by_id.items())
         self.open_transactions = OpenTransactions((id_, offset) for offset, id_ in starts if offset >= 0)
@@ -68,8 +68,8 @@ class Producers:
         """The stored batch that this one repeats, or None if it is the next in line. Refuses any other."""
         producer, sequence = self._by_id.get(header.producer_id), header.base_sequence
         if producer is None:
-            if len(self.open_transactions.first_offsets) >= MAX_PRODUCERS:
-                message = f"The partition has {MAX_PRODUCERS} open transactions, and no room for another producer."
+            if len(self.open_transactions.first_offsets) >= self.max_count:
+                message = f"The partition has {self.max_count} open transactions, and no room for another producer."
                 raise Refusal(ErrorCode.THROTTLING_QUOTA_EXCEEDED, message)
             # The state may have expired, so any sequence goes. Where nothing was ever written it cannot have, and
             # taking a later batch would lose the first, which is still on its way (KAFKA-15591).
@@ -121,7 +121,7 @@ class Producers:
         producer = self._by_id.pop(producer_id, None)
         if producer is None:
             producer = Producer(epoch)
-            if len(self._by_id) >= MAX_PRODUCERS:
+            if len(self._by_id) >= self.max_count:
                 self._forget_one()
         elif producer.epoch != epoch:
             producer.epoch, producer.batches = epoch, []

@@ -138,6 +138,7 @@ async def restore_producers(log: Log) -> None:
         producers = Producers.from_snapshot(read_file(host.disk, log.snapshot_path(offset)) or b"", now_ms)
         if producers is not None:
             producers.last_offset = offset - 1  # A snapshot does not say where its markers lie.
+            producers.max_count = log.config.max_producers
             log.producers, replay_offset = producers, offset
             break
     for segment in log.segments_from(replay_offset):
