@@ -43,6 +43,12 @@ class Waiting(NamedTuple):
     on_delivery: Callback | None
 
 
+class Filling(NamedTuple):
+    """A record that was taken, and whose caller now owes the loop a turn. Others need not ask whether they do."""
+
+    delivery: Delivery
+
+
 class Route:
     """What is known of one topic, and its open batches."""
 
@@ -98,7 +104,7 @@ class Accumulator:
         headers: Headers | None,
         timestamp: int | None,
         on_delivery: Callback | None,
-    ) -> Delivery | Waiting:
+    ) -> Delivery | Filling | Waiting:
         if self.refusal is not None:
             raise self.refusal()
         if self._intercepts:
@@ -127,7 +133,7 @@ class Accumulator:
         if route is not None and route.partition_count and not route.waiting and not self.starved:
             delivery = self.append(route, topic, partition, key, value, block, time_ms, on_delivery)
             if delivery is not None:
-                return delivery
+                return Filling(delivery) if self.owes_a_turn else delivery
         return Waiting(topic, partition, key, value, block, time_ms, on_delivery)
 
     def append(

@@ -123,22 +123,24 @@ class AsyncProducer(Generic[K, V]):
 
         With `delay` (seconds) or `deliver_at`, the scheduler appends it to the topic when it is due.
         """
-        accumulator = self._accumulator
-        sent: Delivery | Waiting | None
         if delay is None and deliver_at is None and delay_id is None:
-            sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
-            if type(sent) is Waiting:
+            sent: Any = self._accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+            if type(sent) is Delivery:
+                return sent
+            if isinstance(sent, Waiting):
                 return await self._admission.admit(sent)
+            delivery: Delivery = sent.delivery
         else:
             later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
             one = self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
-            if (sent := self._delays.append(one)) is None:
+            if (appended := self._delays.append(one)) is None:
                 return await self._delays.admit(one)
-        if accumulator.owes_a_turn:  # Or a caller who awaits nothing else would fill the buffer before anything left.
-            accumulator.owes_a_turn = False
+            delivery = appended
+        if self._accumulator.owes_a_turn:  # Or a caller who awaits nothing else would fill the buffer first.
+            self._accumulator.owes_a_turn = False
             for _ in range(STEPS_TO_SEND):
                 await asyncio.sleep(0)
-        return sent  # type: ignore[return-value]
+        return delivery
 
     async def cancel_delayed(self, topic: str, delay_id: str | bytes) -> None:
         """Withdraws the records that were sent for the topic with this `delay_id`, unless they are due by now.

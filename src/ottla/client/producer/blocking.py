@@ -88,21 +88,23 @@ class Producer(Generic[K, V]):
 
         With `delay` (seconds) or `deliver_at`, the scheduler appends it to the topic when it is due.
         """
-        accumulator = self._accumulator
-        sent: Delivery | Waiting | None
         if delay is None and deliver_at is None and delay_id is None:
-            sent = accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
-            if type(sent) is Waiting:
+            sent: Any = self._accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
+            if type(sent) is Delivery:
+                return sent
+            if isinstance(sent, Waiting):
                 return self._bridge.run(functools.partial(self._core._admission.admit, sent))
+            delivery: Delivery = sent.delivery
         else:
             later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
             one = self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
-            if (sent := self._delays.append(one)) is None:
+            if (appended := self._delays.append(one)) is None:
                 return self._bridge.run(functools.partial(self._delays.admit, one))
-        if accumulator.owes_a_turn:
-            accumulator.owes_a_turn = False
+            delivery = appended
+        if self._accumulator.owes_a_turn:
+            self._accumulator.owes_a_turn = False
             self._core._sender.give_way()
-        return sent  # type: ignore[return-value]
+        return delivery
 
     @property
     def throttle_time_ms(self) -> int:
