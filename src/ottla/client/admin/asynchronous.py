@@ -3,7 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Self, Unpack
 
-from ottla.client.admin import brokers, commits, configs, groups, logs, replicas, timestamps, topics, transactions
+from ottla.client.admin import (
+    acls,
+    brokers,
+    commits,
+    configs,
+    groups,
+    logs,
+    quotas,
+    replicas,
+    timestamps,
+    topics,
+    transactions,
+    users,
+)
+from ottla.client.admin.acls import Acl, AclFilter
 from ottla.client.admin.commits import Offsets
 from ottla.client.admin.configs import Resource, Settings, Value
 from ottla.client.admin.descriptions import (
@@ -21,6 +35,7 @@ from ottla.client.admin.descriptions import (
     TransactionDescription,
     TransactionListing,
 )
+from ottla.client.admin.quotas import QuotaEntity
 from ottla.client.admin.results import Results, V
 from ottla.client.cluster import Cluster
 from ottla.client.config import ClientConfig, ClientOptions
@@ -263,6 +278,44 @@ class AsyncAdmin:
         Used on one that may yet commit, it breaks that transaction in two. Use `fence_producer` for those.
         """
         await transactions.abort(self._cluster, partition, start_offset)
+
+    # ACLs, users and quotas
+
+    async def list_acls(self, matching: AclFilter | None = None) -> list[Acl]:
+        return await acls.find(self._cluster, AclFilter() if matching is None else matching)
+
+    async def create_acls(self, new_acls: Iterable[Acl], *, partial: bool = False) -> Results[Acl, None]:
+        """It is no error that one exists."""
+        return await acls.create(self._cluster, new_acls, partial)
+
+    async def delete_acls(self, matching: Iterable[Acl | AclFilter]) -> list[Acl]:
+        """Returns those that were deleted."""
+        return await acls.delete(self._cluster, matching)
+
+    async def describe_users(
+        self, names: Iterable[str] | None = None, *, partial: bool = False
+    ) -> Results[str, dict[str, int]]:
+        """Each user's SCRAM mechanisms, with their iterations. By default, every user's."""
+        return await users.describe(self._cluster, names, partial)
+
+    async def set_password(
+        self, user: str, password: str, mechanisms: Iterable[str] | None = None, *, iterations: int = 4096
+    ) -> None:
+        """Creates the user if need be. By default for both SCRAM mechanisms: one left out keeps its old password."""
+        await users.set_password(self._cluster, user, password, mechanisms, iterations)
+
+    async def delete_user(self, user: str, mechanisms: Iterable[str] | None = None) -> None:
+        """Or only its credentials for these mechanisms. Its ACLs and quotas stay."""
+        await users.delete(self._cluster, user, mechanisms)
+
+    async def list_quotas(self) -> dict[QuotaEntity, dict[str, float]]:
+        return await quotas.find(self._cluster)
+
+    async def alter_quotas(
+        self, entity: QuotaEntity, changes: Mapping[str, float | None], *, validate_only: bool = False
+    ) -> None:
+        """All or nothing, as in `{"producer_byte_rate": 1 << 20}`. None removes a quota."""
+        await quotas.alter(self._cluster, entity, changes, validate_only)
 
 
 def _merged(by_broker: Results[int, list[V]], name_of: Callable[[V], str]) -> Results[str, V]:

@@ -71,6 +71,14 @@ class Admin:
     describe_producers = blocking(AsyncAdmin.describe_producers)
     fence_producer = blocking(AsyncAdmin.fence_producer)
     abort_transaction = blocking(AsyncAdmin.abort_transaction)
+    list_acls = blocking(AsyncAdmin.list_acls)
+    create_acls = blocking(AsyncAdmin.create_acls)
+    delete_acls = blocking(AsyncAdmin.delete_acls)
+    describe_users = blocking(AsyncAdmin.describe_users)
+    set_password = blocking(AsyncAdmin.set_password)
+    delete_user = blocking(AsyncAdmin.delete_user)
+    list_quotas = blocking(AsyncAdmin.list_quotas)
+    alter_quotas = blocking(AsyncAdmin.alter_quotas)
 
 
 def _close(bridge: Bridge, core: AsyncAdmin) -> None:
