@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ottla.cli.output import say
+from ottla.cli.scripts import client_entities
 from ottla.cli.scripts.flags import BadFlags
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.descriptions import ConfigEntry, ConfigResource
+from ottla.client.admin.quotas import QuotaEntity
 from ottla.client.errors import BrokerError, UnsupportedBroker
 
 Changes = Mapping[str, str | None]  # None returns a setting to its default.
@@ -100,8 +102,22 @@ def _text(value: str | None) -> str:
     return "null" if value is None else value
 
 
+def _names(entities: Sequence[Entity]) -> client_entities.Names:
+    return {one.type: QuotaEntity.DEFAULT if one.is_default else one.name for one in entities}
+
+
+async def _describe_clients(admin: AsyncAdmin, entities: Sequence[Entity], shows_all: bool) -> None:
+    await client_entities.describe(admin, _names(entities))
+
+
+async def _alter_clients(admin: AsyncAdmin, entities: Sequence[Entity], changes: Changes) -> None:
+    await client_entities.alter(admin, _names(entities), changes)
+
+
 ENTITY_TYPES = {
     "topics": EntityType("topic", False, _describe, _alter),
+    "users": EntityType("user", True, _describe_clients, _alter_clients),
+    "clients": EntityType("client", True, _describe_clients, _alter_clients),
     "brokers": EntityType("broker", True, _describe, _alter),
     "groups": EntityType("group", False, _describe, _alter),
 }

@@ -39,6 +39,7 @@ class Script(NamedTuple):
                 say(version_line())
                 return 0
             for word in given.strays:
+                word = "..." if "password" in " ".join(arguments).lower() else word  # It may be a part of one.
                 note(f"Warning: '{word}' follows no option that takes it, and is ignored.")
             return self.work(given) or 0
         except BadFlags as mistake:
