@@ -13,6 +13,9 @@ _HOMES = {
     "Acknowledgement": "apps.listeners.arguments",
     "Outbox": "apps.listeners.arguments",
     "ListenerFailed": "apps.listeners.outcome",
+    "Acl": "client.admin.acls",
+    "AclFilter": "client.admin.acls",
+    "QuotaEntity": "client.admin.quotas",
     "AsyncAdmin": "client.admin.asynchronous",
     "Admin": "client.admin.blocking",
     "CommittedOffset": "client.admin.descriptions",
@@ -58,11 +61,14 @@ if TYPE_CHECKING:  # A test holds this list to the one above.
     from ottla.apps.listeners.arguments import Acknowledgement as Acknowledgement
     from ottla.apps.listeners.arguments import Outbox as Outbox
     from ottla.apps.listeners.outcome import ListenerFailed as ListenerFailed
+    from ottla.client.admin.acls import Acl as Acl
+    from ottla.client.admin.acls import AclFilter as AclFilter
     from ottla.client.admin.asynchronous import AsyncAdmin as AsyncAdmin
     from ottla.client.admin.blocking import Admin as Admin
     from ottla.client.admin.descriptions import CommittedOffset as CommittedOffset
     from ottla.client.admin.descriptions import ConfigResource as ConfigResource
     from ottla.client.admin.descriptions import NewTopic as NewTopic
+    from ottla.client.admin.quotas import QuotaEntity as QuotaEntity
     from ottla.client.consumer.asynchronous import AsyncConsumer as AsyncConsumer
     from ottla.client.consumer.blocking import Consumer as Consumer
     from ottla.client.errors import AuthenticationFailed as AuthenticationFailed

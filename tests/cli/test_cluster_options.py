@@ -12,10 +12,11 @@ from ottla.cli import main
 from ottla.cli.background.log_file import append_bounded
 from ottla.cli.cluster.child import restart_delay_s
 from ottla.cli.cluster.folder import ClusterError, ClusterFolder, Shape
-from ottla.cli.cluster.plan import Wishes, plan_change, plan_start, settings_of
+from ottla.cli.cluster.plan import Wishes, command_of, plan_change, plan_start, settings_of
 from ottla.host.disk import SystemDisk
 from ottla.storage.folder import DataFolder, Meta
 from tests.support.processes import consecutive_ports
+from tests.support.security import jaas
 
 
 @pytest.fixture
@@ -162,3 +163,20 @@ def test_down_leaves_alone_a_process_that_has_a_dead_supervisors_pid(folder):
         assert invoke("status", folder.path).exit_code == 3
         bystander.communicate(b"\n")
     assert bystander.returncode == 0
+
+
+def test_a_file_of_settings_secures_the_listener_is_remembered_and_stays_off_command_lines(tmp_path):
+    folder, file = ClusterFolder(str(tmp_path)), tmp_path / "secure.properties"
+    file.write_text(
+        f"security.inter.broker.protocol=SASL_PLAINTEXT\nmin.insync.replicas=3\nsasl.jaas.config={jaas('SCRAM', 'b')}"
+    )
+    folder.save_shape(plan_start(folder, Wishes(None, 19092, (), str(file))).shape)
+    settings = settings_of(folder, plan := plan_start(folder, Wishes(None, None, ())))
+    assert ([*map(str, settings.listeners)], settings.min_insync_replicas) == (["SASL_PLAINTEXT://127.0.0.1:19092"], 3)
+    assert "secret" not in str(command_of(folder, plan, folder.places(plan.shape)[0]))
+    file.write_text("\nlisteners=SSL://:1")
+    with pytest.raises(ClusterError, match="line 2: listeners"):
+        plan_start(folder, Wishes(None, None, ()))
+    file.unlink()
+    with pytest.raises(ClusterError, match="is gone"):
+        plan_start(folder, Wishes(None, None, ()))

@@ -7,6 +7,7 @@ from tests.ecosystem.driver import Driver
 
 CLASSES = {
     "topics": "TopicCommand",
+    "acls": "AclCommand",
     "configs": "ConfigCommand",
     "consumer-groups": "consumer.group.ConsumerGroupCommand",
     "get-offsets": "GetOffsetShell",

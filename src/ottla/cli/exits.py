@@ -36,7 +36,7 @@ MEANINGS = {
     Exit.FAILED: "it failed or was refused, wholly or in part",
     Exit.USAGE: "the command line is wrong",
     Exit.UNREACHABLE: "the cluster is not running, or did not answer in time",
-    Exit.NOT_FOUND: "the topic, partition, group or transaction does not exist",
+    Exit.NOT_FOUND: "the topic, partition, group, transaction, user, ACL or quota does not exist",
     Exit.UNHEALTHY: "`doctor`, `cluster status -b`, `log verify` or `log dump` found a problem",
     Exit.OUTCOME_UNKNOWN: "the answer to a change was lost: look before repeating it",
     Exit.NOT_CONFIRMED: "it was not confirmed, and nothing was changed",
@@ -71,7 +71,12 @@ def _code_of(error: OttlaError) -> Exit:
     from ottla.client.errors import BrokerError, Disconnected, OutcomeUnknown, TimedOut, Unreachable
     from ottla.protocol.errors import ErrorCode
 
-    missing = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
+    missing = (
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode.GROUP_ID_NOT_FOUND,
+        ErrorCode.TRANSACTIONAL_ID_NOT_FOUND,
+        ErrorCode.RESOURCE_NOT_FOUND,
+    )
     if isinstance(error, Unreachable | Disconnected | TimedOut):
         return Exit.UNREACHABLE
     if isinstance(error, OutcomeUnknown):

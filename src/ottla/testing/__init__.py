@@ -6,13 +6,20 @@ pytest loads this package in every run, for the plugin. So each name is imported
 import importlib
 from typing import TYPE_CHECKING
 
-_HOMES = {"Cluster": "cluster", "ClusterError": "errors", "Fault": "faults", "StoredRecord": "records"}
+_HOMES = {
+    "Cluster": "cluster",
+    "ClusterError": "errors",
+    "Fault": "faults",
+    "Security": "security",
+    "StoredRecord": "records",
+}
 
 if TYPE_CHECKING:
     from ottla.testing.cluster import Cluster as Cluster
     from ottla.testing.errors import ClusterError as ClusterError
     from ottla.testing.faults import Fault as Fault
     from ottla.testing.records import StoredRecord as StoredRecord
+    from ottla.testing.security import Security as Security
 else:
     __all__ = sorted(_HOMES)
 

@@ -19,6 +19,7 @@ from ottla.testing.history import History
 from ottla.testing.node import Node, World
 from ottla.testing.nodes import Nodes
 from ottla.testing.records import StoredRecord
+from ottla.testing.security import ADMIN, Credentials, Security
 from ottla.testing.settings import HOST, as_properties, broker_settings, shared_properties
 from ottla.testing.store import Memory
 
@@ -35,14 +36,24 @@ class Cluster:
     Settings are a broker's, as `{"num.partitions": 3}` or as `num_partitions=3`.
     """
 
-    def __init__(self, brokers: int = 1, settings: Mapping[str, object] | None = None, **more: object) -> None:
+    def __init__(
+        self,
+        brokers: int = 1,
+        settings: Mapping[str, object] | None = None,
+        *,
+        security: Security | None = None,
+        **more: object,
+    ) -> None:
         if type(brokers) is not int or not 1 <= brokers <= _MAX_BROKERS:
             raise ClusterError(f"brokers is {brokers!r}. Give the number of brokers, from 1 to {_MAX_BROKERS}.")
         if not isinstance(settings, Mapping | None):
             raise ClusterError("give the settings as a dict, as in Cluster(settings={'num.partitions': 3}).")
-        self._count = brokers
+        if not isinstance(security, Security | None):
+            raise ClusterError("give the security as in Cluster(security=Security('SASL_SSL', users=['alice'])).")
+        self._count, self._security = brokers, security
         self._properties = shared_properties(brokers, {**(settings or {}), **more})
-        broker_settings(self._properties, 1, "unused", 0)  # So that a mistake is raised where it was made.
+        unused = Credentials(security, "unused")  # So that a mistake is raised where it was made.
+        broker_settings(unused.broker_properties() | self._properties, 1, "unused", 0, unused.protocol)
         self._history = History()
         self._cleanup = contextlib.ExitStack()
         self._live: tuple[Bridge, Nodes] | None = None
@@ -55,7 +66,10 @@ class Cluster:
             folder = cleanup.enter_context(new_folder())
             bridge = cleanup.enter_context(contextlib.closing(Bridge("cluster")))
             calendar, history = bridge.call(Calendar), self._history
-            world = World(folder, self._properties, Memory(), calendar, Faults(history), Links(), history)
+            credentials = Credentials(self._security, folder)
+            credentials.write_files()
+            properties = credentials.broker_properties() | self._properties
+            world = World(folder, properties, Memory(), calendar, Faults(history), Links(), history, credentials)
             nodes = Nodes(world, self._count)
             cleanup.callback(bridge.run, nodes.close)
             bridge.run(nodes.start)
@@ -96,6 +110,15 @@ class Cluster:
 
     def address(self, broker: int | None = None) -> str:
         return f"{HOST}:{self._node(broker).port}"
+
+    def client_options(self, user: str = ADMIN) -> dict[str, Any]:
+        """The keywords with which Ottla's clients connect as a user, after `bootstrap_servers`."""
+        return self._parts()[1].world.credentials.options(user)
+
+    def client_properties(self, user: str = ADMIN, client: str = "librdkafka") -> dict[str, str]:
+        """All with which "librdkafka" (confluent-kafka, kcat), "java" or "kafka-python" connects as a user."""
+        key = "bootstrap_servers" if client == "kafka-python" else "bootstrap.servers"
+        return {key: self.bootstrap_servers, **self._parts()[1].world.credentials.properties(user, client)}
 
     def is_running(self, broker: int | None = None) -> bool:
         return self._node(broker).is_running

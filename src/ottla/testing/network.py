@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from ottla.host.disk import File
 from ottla.host.network import ProtocolFactory, Server, SystemNetwork
+from ottla.net.tls.layer import TlsLayer
 from ottla.testing.tap import Scene, Tap
 
 
@@ -15,8 +16,11 @@ class TappedNetwork(SystemNetwork):
         self._scene = scene
 
     async def listen(self, host: str, port: int, factory: ProtocolFactory, *more: Any, **options: Any) -> Server:
-        def tapped() -> Tap:
-            return Tap(self._scene, cast(asyncio.BufferedProtocol, factory()))
+        def tapped() -> asyncio.BufferedProtocol:
+            if isinstance(protocol := cast(asyncio.BufferedProtocol, factory()), TlsLayer):
+                protocol._protocol = Tap(self._scene, protocol._protocol)  # Where the frames are in the clear.
+                return protocol
+            return Tap(self._scene, protocol)
 
         return await super().listen(host, port, tapped, *more, **options)
 

@@ -19,6 +19,7 @@ from ottla.testing.errors import ClusterError
 from ottla.testing.faults import Faults, Links
 from ottla.testing.history import History, speaker
 from ottla.testing.network import TappedNetwork
+from ottla.testing.security import Credentials
 from ottla.testing.settings import HOST, broker_settings
 from ottla.testing.store import Memory, MemoryStore
 from ottla.testing.tap import Scene, Tap
@@ -34,6 +35,7 @@ class World(NamedTuple):
     faults: Faults
     links: Links
     history: History
+    credentials: Credentials
 
 
 class Node:
@@ -113,7 +115,7 @@ class Node:
 
     async def _serve(self, is_up: asyncio.Event) -> None:
         world, me = self._world, self.broker_id
-        settings = broker_settings(world.properties, me, f"{world.folder}/{me}", self.port)
+        settings = broker_settings(world.properties, me, f"{world.folder}/{me}", self.port, world.credentials.protocol)
         scene = Scene(
             me, world.faults, world.links, world.calendar, self._image, settings.socket_request_max_bytes, self.taps
         )

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ from ottla.testing.faults import Links
 from ottla.testing.node import Node, World
 from ottla.testing.records import StoredRecord, read_partition
 from ottla.testing.scheduler import OwnScheduler
+from ottla.testing.security import ADMIN
 from ottla.testing.settings import HOST
 from ottla.transactions.state import PREPARED
 
@@ -36,7 +37,7 @@ class Nodes:
     def __init__(self, world: World, count: int) -> None:
         self.world = world
         self.by_id = {broker_id: Node(world, broker_id) for broker_id in range(1, count + 1)}
-        self._scheduler = OwnScheduler(world.calendar, self._newest_image, lambda: self.bootstrap_servers)
+        self._scheduler = OwnScheduler(world.calendar, self._newest_image, self._own_options)
         for node in self.by_id.values():
             node.on_new_image.append(self._scheduler.has_news)
 
@@ -54,6 +55,9 @@ class Nodes:
             raise ClusterError("no broker is running. Restart one first.")
         return max((node.services for node in running), key=lambda services: services.image.revision)
 
+    def _own_options(self) -> dict[str, Any]:
+        return {"bootstrap_servers": self.bootstrap_servers, **self.world.credentials.options(ADMIN)}
+
     def _newest_image(self) -> ClusterImage:
         return self._services.view.log.image if self.running else ClusterImage()
 
@@ -68,6 +72,9 @@ class Nodes:
         for node in self.by_id.values():
             await node.start()
         await self._agree()
+        if self.world.credentials.protocol != "PLAINTEXT":
+            await self.world.credentials.enrol(self.bootstrap_servers)
+            await self._agree()
         if self._services.settings.delay_scheduler_enable:
             self._scheduler.start()
 

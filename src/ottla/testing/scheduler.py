@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from random import SystemRandom
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ottla.host import Host
 from ottla.host.network import SystemNetwork
@@ -24,8 +24,10 @@ _LOOK_INTERVAL_MS = 1000
 class OwnScheduler:
     """It starts with the first delayed topic. It joins no group, so no jump of the clock ends its session."""
 
-    def __init__(self, calendar: Calendar, image: Callable[[], ClusterImage], servers: Callable[[], str]) -> None:
-        self._calendar, self._image, self._servers = calendar, image, servers
+    def __init__(
+        self, calendar: Calendar, image: Callable[[], ClusterImage], options: Callable[[], dict[str, Any]]
+    ) -> None:
+        self._calendar, self._image, self._options = calendar, image, options
         self.has_news = asyncio.Event()  # Brokers set it as the metadata changes.
         self._scheduler: Scheduler | None = None
         self._stop = asyncio.Event()
@@ -84,7 +86,7 @@ class OwnScheduler:
         from ottla.apps.delays.scheduler import Scheduler
 
         host = Host(BrokerClock(self._calendar), SystemRandom(), SystemNetwork(), UnflushedDisk(), InlineWorkers())
-        options = {"bootstrap_servers": self._servers(), "client_id": SCHEDULER_ID, "retry_backoff_ms": 2}
+        options = {**self._options(), "client_id": SCHEDULER_ID, "retry_backoff_ms": 2}
         scheduler = Scheduler(options, session_timeout_ms=None, look_interval_ms=_LOOK_INTERVAL_MS, host=host)
         self._running = asyncio.create_task(scheduler.run(self._stop))
         return scheduler

@@ -55,9 +55,9 @@ def shared_properties(broker_count: int, given: Mapping[str, object]) -> dict[st
     return as_properties(_DEFAULTS | replication) | properties
 
 
-def broker_settings(shared: Mapping[str, str], broker_id: int, folder: str, port: int) -> Settings:
+def broker_settings(shared: Mapping[str, str], broker_id: int, folder: str, port: int, protocol: str) -> Settings:
     """A server only warns of a misspelt key. Nobody reads the log of a test that passes, so here it is an error."""
-    own = {"broker.id": str(broker_id), "log.dirs": folder, "listeners": f"PLAINTEXT://{HOST}:{port}"}
+    own = {"broker.id": str(broker_id), "log.dirs": folder, "listeners": f"{protocol}://{HOST}:{port}"}
     try:
         settings, warnings = parse_settings({**shared, **own})
     except SettingsError as error:

@@ -70,7 +70,8 @@ def fetch(broker: Services, call: Call, request: FetchRequest) -> Verdict[FetchR
         FetchResponse,
         lambda response: response.responses,
     )
-    if verdict is not None:
+    # A follower's session may displace others, even if it names no topic that could be refused.
+    if verdict is not None or (is_follower and not access.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER)):
         if continues_session:
             return start_over
         request.session_epoch, request.max_wait_ms = CLOSING_EPOCH, 0

@@ -26,6 +26,7 @@ class Shape(msgspec.Struct, frozen=True):
     brokers: Annotated[int, msgspec.Meta(ge=1)]
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
     format: int = FORMAT
+    settings_file: str | None = None  # Remembered, so that a secured cluster does not come back open.
 
 
 class Place(NamedTuple):

@@ -1,11 +1,17 @@
 """Turns the options of `cluster up`, and what the folder remembers, into checked settings for each broker."""
 
+import os
+from pathlib import Path
+
 import msgspec
 
 from ottla.broker.settings import Settings, load_settings
+from ottla.broker.settings.listeners import PROTOCOLS
 from ottla.cli.background.detaching import OTTLA
-from ottla.cli.cluster.folder import ClusterError, ClusterFolder, Place, Shape
+from ottla.cli.cluster.folder import HOST, ClusterError, ClusterFolder, Place, Shape
 from ottla.metadata.stores.sqlite import refuse_if_retired
+from ottla.textfiles.entry import Entry
+from ottla.textfiles.properties import read_properties
 
 DEFAULT_SHAPE = Shape(brokers=3, port=9092)
 
@@ -13,7 +19,7 @@ _ACROSS_MACHINES = "For a cluster across machines, run `ottla serve FILE` on eac
 _OWNED_KEYS = {
     "broker.id": "Remove it: the brokers are numbered from 1",
     "node.id": "Remove it: the brokers are numbered from 1",
-    "listeners": "Use --port",
+    "listeners": "Use --port, and security.inter.broker.protocol for TLS or SASL",
     "advertised.listeners": f"Use --port. {_ACROSS_MACHINES}",
     "log.dirs": "Use --data-dir",
     "log.dir": "Use --data-dir",
@@ -28,6 +34,7 @@ class Wishes(msgspec.Struct, frozen=True):
     brokers: int | None
     port: int | None
     overrides: tuple[str, ...]
+    settings_file: str | None = None  # An absolute path.
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -48,10 +55,14 @@ def plan_start(folder: ClusterFolder, wishes: Wishes) -> Plan:
     port = wishes.port or (last or DEFAULT_SHAPE).port
     if port + brokers - 1 > 65535:
         raise ClusterError(f"{brokers} brokers from port {port} would go past port 65535. Pass a lower --port.")
-    for key in _by_key(wishes.overrides):
+    settings_file = wishes.settings_file or (last or DEFAULT_SHAPE).settings_file
+    if not wishes.settings_file and settings_file and not os.path.exists(settings_file):
+        raise ClusterError(f"this cluster's settings were in {settings_file}, which is gone. Name their file again.")
+    plan = Plan(Shape(brokers, port, settings_file=settings_file), wishes.overrides)
+    for key, entry in _given(plan).items():
         if advice := _OWNED_KEYS.get(key):
-            raise ClusterError(f"--override {key}: `ottla cluster` decides this setting for each broker. {advice}.")
-    plan = Plan(Shape(brokers, port), wishes.overrides)
+            origin = f"{entry.origin}:" if entry.origin else "--override"
+            raise ClusterError(f"{origin} {key}: `ottla cluster` decides this setting for each broker. {advice}.")
     if (replicas := settings_of(folder, plan).default_replication_factor) > brokers:
         raise ClusterError(
             f"--override default.replication.factor={replicas}: no topic could be created with --brokers {brokers}. "
@@ -63,11 +74,13 @@ def plan_start(folder: ClusterFolder, wishes: Wishes) -> Plan:
 def plan_change(folder: ClusterFolder, running: Plan, wishes: Wishes) -> Plan:
     """A running cluster can gain brokers, and nothing else."""
     port = wishes.port or running.shape.port
-    plan = plan_start(folder, Wishes(wishes.brokers, port, wishes.overrides or running.overrides))
+    plan = plan_start(folder, Wishes(wishes.brokers, port, wishes.overrides or running.overrides, wishes.settings_file))
     if port != running.shape.port:
         difference = f"from port {running.shape.port}"
     elif _by_key(plan.overrides) != _by_key(running.overrides):
         difference = "with other overrides"
+    elif plan.shape.settings_file != running.shape.settings_file:
+        difference = f"with {running.shape.settings_file or 'no file of settings'}"
     else:
         return Plan(plan.shape, running.overrides)
     raise ClusterError(
@@ -79,11 +92,13 @@ def settings_of(folder: ClusterFolder, plan: Plan) -> Settings:
     """Those of the first broker. The others' differ only in id, port and folder."""
     place = folder.places(plan.shape)[0]
     overrides = _overrides(folder, plan, place)
-    return load_settings(None, overrides=overrides, data_dir=str(place.data_dir), port=place.port)[0]
+    file = Path(plan.shape.settings_file) if plan.shape.settings_file else None
+    return load_settings(file, overrides=overrides, data_dir=str(place.data_dir), port=place.port)[0]
 
 
 def command_of(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
     options = ["--supervised", f"--data-dir={place.data_dir}", f"--port={place.port}"]
+    options += filter(None, [plan.shape.settings_file])
     return [*OTTLA, "serve", *options, *(f"--override={override}" for override in _overrides(folder, plan, place))]
 
 
@@ -97,12 +112,20 @@ def defaults_for(brokers: int) -> list[str]:
 
 def _overrides(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
     """Of two with the same key, the later wins."""
+    given = _given(plan)
+    protocol = entry.value if (entry := given.get("security.inter.broker.protocol")) else ""
     return [
-        *defaults_for(plan.shape.brokers),
+        *(default for default in defaults_for(plan.shape.brokers) if default.partition("=")[0] not in given),
+        *([f"listeners={protocol}://{HOST}:{place.port}"] if protocol in PROTOCOLS else []),
         *plan.overrides,
         f"broker.id={place.broker_id}",
         f"metadata.store.path={folder.store_path}",
     ]
+
+
+def _given(plan: Plan) -> dict[str, Entry]:
+    in_file = read_properties(Path(plan.shape.settings_file), []) if plan.shape.settings_file else []
+    return {entry.key: entry for entry in (*in_file, *(Entry(*pair) for pair in _by_key(plan.overrides).items()))}
 
 
 def _by_key(overrides: tuple[str, ...]) -> dict[str, str]:

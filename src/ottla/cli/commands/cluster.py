@@ -78,6 +78,7 @@ def cluster() -> None:
 
 
 @cluster.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option(
     "--brokers", type=click.IntRange(1, MAX_BROKERS), metavar="N", help="How many.  [default: as last time, or 3]"
 )
@@ -92,6 +93,7 @@ def cluster() -> None:
 @click.option("--detach", is_flag=True, help="Return once the cluster is ready, and leave it running.")
 @_hosts_options
 def up(
+    file: Path | None,
     brokers: int | None,
     data_dir: str,
     port: int | None,
@@ -106,6 +108,8 @@ def up(
     It runs until Ctrl-C, SIGTERM or `ottla cluster down`. On a cluster that is running, it starts the brokers that
     are missing and returns. A folder made by `ottla serve` grows into a cluster, with its data.
 
+    FILE has settings for every broker, and is remembered. Passwords belong there: anyone can read a command line.
+
     With --hosts it starts a broker for each line of the file, `[user@]host[:port] [settings file]`, and returns.
     Nothing restarts those if they die.
 
@@ -114,10 +118,12 @@ def up(
       ottla cluster up
       ottla cluster up --brokers 5 --port 19092 --detach
       ottla cluster up --override num.partitions=6
+      ottla cluster up secure.properties
       ottla cluster up --hosts hosts.txt --override zookeeper.connect=zk1:2181
     """
-    if hosts and brokers:
-        raise click.UsageError("--brokers does not go with --hosts, whose file has a line for each broker.")
+    if hosts and (brokers or file):
+        given = "--brokers" if brokers else "FILE"
+        raise click.UsageError(f"{given} does not go with --hosts, whose file has a line for each broker.")
     with _naming_the_folder(data_dir):
         if fleet := _Remote(hosts, ssh_config, remote_ottla).fleet(data_dir, port, overrides):
             fleet.up()
@@ -126,7 +132,9 @@ def up(
         from ottla.cli.cluster.launch import bring_up
         from ottla.cli.cluster.plan import Wishes
 
-        bring_up(ClusterFolder(data_dir), Wishes(brokers, port, overrides), detach)
+        bring_up(
+            ClusterFolder(data_dir), Wishes(brokers, port, overrides, str(file.absolute()) if file else None), detach
+        )
 
 
 @cluster.command()
