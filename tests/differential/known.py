@@ -295,6 +295,26 @@ KNOWN = {
     ),
     "Security": (
         Difference(
+            "A quota is set on `request_percentage`, `controller_mutation_rate` or `connection_creation_rate`",
+            "enforces it",
+            "error 42",
+            "Ottla has only the two byte rates, and stores no quota that it would not enforce.",
+            (_code("AlterClientQuotas", "other quotas", 0, 42),),
+        ),
+        Difference(
+            "Connections, the members of a group or the memory for requests have no limit set",
+            "has none",
+            "has a high one ([limits.md](limits.md))",
+            "One client should not be able to exhaust a broker.",
+            (Sign("DescribeConfigs", "tuning", "*value", "2147483647", "50000"),),
+        ),
+        Difference(
+            "A connection is past `max.connections`",
+            "leaves it waiting",
+            "closes it",
+            "The client can try another broker at once.",
+        ),
+        Difference(
             "One request changes both of a user's SCRAM credentials",
             "error 92",
             "changes both, or neither",

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-cdef int64_t _FLUSH_BYTES, _PIECE_BYTES, _WRITE_BYTES
+cdef int64_t _FLUSH_BYTES, _PIECE_BYTES, _WRITE_BYTES, _SLICE_BYTES
 
 
 @cython.final

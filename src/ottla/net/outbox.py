@@ -10,8 +10,9 @@ from ottla.host import FileRegion, Network
 
 _FLUSH_BYTES = 64 * 1024
 _PIECE_BYTES = 64 * 1024
-# Of a larger part, the transport gets copies of this size. It holds on to what it has for a turn after its end.
-_WRITE_BYTES = 2 << 20
+# A transport holds on to what it has for a turn after its end, so of a larger part it gets copies, a slice at a time.
+_WRITE_BYTES = 1200 * 1024
+_SLICE_BYTES = 256 * 1024
 _BUFFERS = (bytes, bytearray)
 
 
@@ -70,9 +71,9 @@ class Outbox:
             if isinstance(part, FileRegion):
                 self._send_region(part)
             elif len(part) > _WRITE_BYTES or isinstance(part, memoryview):
-                if len(part) > _WRITE_BYTES:
-                    queue.appendleft(memoryview(part)[_WRITE_BYTES:])
-                self._write(bytes(memoryview(part)[:_WRITE_BYTES]))
+                if len(part) > _SLICE_BYTES:
+                    queue.appendleft(memoryview(part)[_SLICE_BYTES:])
+                self._write(bytes(memoryview(part)[:_SLICE_BYTES]))
             else:
                 self._write(part)
         self.is_full = True  # A closing transport takes nothing more, and never resumes.
