@@ -10,6 +10,7 @@ from ottla.protocol import apis
 from ottla.protocol.compression import Compression
 from ottla.protocol.messages.create_partitions import CreatePartitionsRequest, TopicToGrow
 from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from ottla.protocol.messages.describe_configs import BROKER, ConfigResource, DescribeConfigsRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, OfferedProtocol
 from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
 from ottla.textfiles.entry import SettingsError
@@ -120,3 +121,9 @@ def test_a_batch_that_inflates_too_far_is_refused(start_broker):
     (wire := start_broker({"max.decompressed.batch.bytes": 100_000}).connect()).create_topic("t")
     results = [wire.produce("t", batch_of(bytes(size), codec=Compression.GZIP)) for size in (100_001, 99_000)]
     assert [(bool(result.error_code), result.base_offset) for result in results] == [(True, -1), (False, 0)]
+
+
+def test_a_small_request_cannot_have_the_same_settings_described_over_and_over(wire):
+    request = DescribeConfigsRequest([ConfigResource(BROKER, "1")] * 1000, True, True)
+    results = wire.call(apis.DESCRIBE_CONFIGS, request).results
+    assert [(result.error_code, bool(result.configs)) for result in results] == [(0, True)] * 2 + [(42, False)] * 998

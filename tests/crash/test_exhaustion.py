@@ -117,7 +117,7 @@ def test_a_good_client_works_on_in_512_mb_among_thousands_of_bad_ones(tmp_path, 
     status = Path(f"/proc/{broker.process.pid}/status").read_text()
     assert int(status.split("VmHWM:")[1].split()[0]) * 1024 < MEMORY_CAP_BYTES
     assert "Traceback" not in broker.log
-    print("HWM", status.split("VmHWM:")[1][:20], status.split("VmData:")[1][:20], next(rounds))
+    print("peak resident memory:", status.split("VmHWM:")[1].splitlines()[0])
 
 
 def test_connections_cannot_take_the_descriptors_that_logs_need(tmp_path, crowd):

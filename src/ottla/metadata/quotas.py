@@ -32,7 +32,7 @@ def entity_of(parts: Sequence[EntityPart]) -> QuotaEntity:
 
 
 def parts_of(entity: QuotaEntity) -> list[EntityPart]:
-    named = ((USER, entity.user), (CLIENT_ID, entity.client_id))
+    named = ((CLIENT_ID, entity.client_id), (USER, entity.user))  # In Kafka's order.
     return [EntityPart(kind, name or None) for kind, name in named if name is not None]
 
 

@@ -15,6 +15,8 @@ from ottla.protocol.messages.client_quotas import (
 
 
 async def handle(broker: Services, call: Call, request: AlterClientQuotasRequest) -> AlterClientQuotasResponse:
+    for entry in request.entries:
+        entry.entity.sort(key=lambda part: part.entity_type)  # As Kafka answers.
     mentions = Counter(map(_identity, request.entries))
     entries = {_identity(entry): entry for entry in request.entries}
 

@@ -1,6 +1,7 @@
 """DescribeConfigs."""
 
 import logging
+from collections import Counter
 
 from ottla.broker.services import Call, Services
 from ottla.broker.settings import (
@@ -31,16 +32,21 @@ from ottla.protocol.messages.describe_configs import (
 
 # Each answer is a hundred times the size of its question.
 _MAX_RESOURCES = 20_000
+_MAX_MENTIONS = 2
 
 
 async def handle(broker: Services, call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
     response, pacer = DescribeConfigsResponse(), Pacer(broker.host.clock)
+    mentions: Counter[tuple[int, str]] = Counter()
     for resource in request.resources:
+        mentions[identity := (resource.resource_type, resource.resource_name)] += 1
         result = DescribedResource(ErrorCode.NONE, "", resource.resource_type, resource.resource_name)
         response.results.append(result)
         try:
             if len(response.results) > _MAX_RESOURCES:
                 raise Refusal(ErrorCode.INVALID_REQUEST, f"Ask for at most {_MAX_RESOURCES} resources at a time.")
+            if mentions[identity] > _MAX_MENTIONS:
+                raise Refusal(ErrorCode.INVALID_REQUEST, "The request names this resource over and over.")
             keys = set(resource.configuration_keys or ())
             result.configs = [_config(request, d) for d in _describe(broker, resource) if not keys or d.name in keys]
         except Refusal as refusal:
