@@ -127,3 +127,14 @@ def test_a_small_request_cannot_have_the_same_settings_described_over_and_over(w
     request = DescribeConfigsRequest([ConfigResource(BROKER, "1")] * 1000, True, True)
     results = wire.call(apis.DESCRIBE_CONFIGS, request).results
     assert [(result.error_code, bool(result.configs)) for result in results] == [(0, True)] * 2 + [(42, False)] * 998
+
+
+def test_a_partition_forgets_the_producer_silent_longest_also_after_a_restart(start_broker):
+    broker = start_broker({"max.producers.per.partition": 2})
+    broker.connect().create_topic("t")
+    for producer_ids in ([1, 2, 3], [4]):
+        wire = broker.restart().connect()
+        for producer_id in producer_ids:
+            batch = batch_of(b"a", producer_id=producer_id, producer_epoch=0, base_sequence=0)
+            assert wire.produce("t", batch).error_code == 0
+        assert [one for one, _ in broker.partition("t").log.producers.items()] == [producer_id - 1, producer_id]

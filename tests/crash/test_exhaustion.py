@@ -8,6 +8,7 @@ import socket
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -63,6 +64,12 @@ def crowd():
 
 def creation_error(wire, name):
     return wire.call(apis.CREATE_TOPICS, CreateTopicsRequest([NewTopic(name, 1, 1)])).topics[0].error_code
+
+
+def is_at_rest(process):
+    """A condition that a process which spins never meets, on a machine that has a core for it."""
+    began_s, used_s = time.monotonic(), sum(process.cpu_times()[:2])
+    return lambda: time.monotonic() - began_s > 0.3 + 3 * (sum(process.cpu_times()[:2]) - used_s)
 
 
 def check_after_a_crash(broker, writer):
@@ -147,7 +154,7 @@ def test_with_no_descriptor_at_all_it_waits_without_spinning_and_resumes(tmp_pat
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, hard))
     (late := crowd.enter_context(Wire(broker.port))).send(apis.METADATA, apis.METADATA.request([]))
     wait_until(lambda: "cannot accept" in broker.log, "the broker to notice")
-    wait_until(lambda: psutil.Process(pid).status() == psutil.STATUS_SLEEPING, "the loop to rest")
+    wait_until(is_at_rest(psutil.Process(pid)), "the broker to rest")
     wait_until(lambda: writer.write(400_000) == STORAGE_ERROR, "a roll to fail")
     wait_until(lambda: "cannot tend" in broker.log, "a checkpoint to fail")
     assert creation_error(wire, "another") != 0

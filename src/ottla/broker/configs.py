@@ -48,6 +48,7 @@ def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -
         retention_bytes=settings.retention_bytes if deletes else -1,
         flush_messages=settings.flush_messages,
         flush_ms=settings.flush_ms,
+        max_producers=broker.max_producers_per_partition,
         compacts="compact" in settings.cleanup_policy,
         min_cleanable_dirty_ratio=settings.min_cleanable_dirty_ratio,
         min_compaction_lag_ms=settings.min_compaction_lag_ms,

@@ -7,6 +7,7 @@ from ottla.metadata.changes import Draft
 from ottla.metadata.quotas import altered_rates, entity_of, set_quotas
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.client_quotas import (
+    CLIENT_ID,
     AlterClientQuotasRequest,
     AlterClientQuotasResponse,
     AlteredQuotas,
@@ -16,7 +17,7 @@ from ottla.protocol.messages.client_quotas import (
 
 async def handle(broker: Services, call: Call, request: AlterClientQuotasRequest) -> AlterClientQuotasResponse:
     for entry in request.entries:
-        entry.entity.sort(key=lambda part: part.entity_type)  # As Kafka answers.
+        entry.entity.sort(key=lambda part: part.entity_type != CLIENT_ID)  # As Kafka answers.
     mentions = Counter(map(_identity, request.entries))
     entries = {_identity(entry): entry for entry in request.entries}
 

@@ -43,6 +43,9 @@ class LimitSettings(SecuritySettings, frozen=True, kw_only=True):
     max_partitions: Annotated[
         int, Facts(Kind.INT, "The most partitions in the cluster, internal topics aside. Ottla's own setting.", low=0)
     ] = 100_000
+    max_producers_per_partition: Annotated[
+        int, Facts(Kind.INT, "The most producer ids that a partition remembers. Ottla's own setting.", low=1)
+    ] = 100_000
     max_decompressed_batch_bytes: Annotated[
         int, Facts(Kind.INT, "A compressed batch that inflates past this is refused. Ottla's own setting.", low=1)
     ] = 64 * MIB
