@@ -94,6 +94,8 @@ def deaf_reader(broker, request):
     return wire
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("broker", [uvloop.new_event_loop], indirect=True, ids=["uvloop"])
 def test_unread_responses_shrink_fetches_and_are_then_dropped(broker, wire):
     """Batches this small are copied into a response, and are not sent from their files."""
     memory, count = memory_of(broker), 250

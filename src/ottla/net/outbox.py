@@ -4,6 +4,7 @@ Compiled with outbox.pxd.
 """
 
 import asyncio
+import sys
 from collections import deque
 
 from ottla.host import FileRegion, Network
@@ -13,7 +14,6 @@ _PIECE_BYTES = 64 * 1024
 # A transport holds on to what it has for a turn after its end, so of a larger part it gets copies, a slice at a time.
 _WRITE_BYTES = 1200 * 1024
 _SLICE_BYTES = 256 * 1024
-_BUFFERS = (bytes, bytearray)
 
 
 class Outbox:
@@ -40,9 +40,10 @@ class Outbox:
         return bool(self._queue)
 
     def held_bytes(self) -> int:
-        """The memory that waits for the client to read. A view keeps all of what it views."""
+        """The memory that waits for the client to read. A view keeps all of its buffer, which can be half unused."""
         parts = [part.obj if isinstance(part, memoryview) else part for part in self._queue]
-        return self._last_bytes + self._gathered_bytes + sum([len(one) for one in parts if isinstance(one, _BUFFERS)])
+        sizes = [sys.getsizeof(part) for part in parts if not isinstance(part, FileRegion)]
+        return self._last_bytes + self._gathered_bytes + sum(sizes)
 
     def close(self) -> None:
         """Lets go of what is unsent, and of its files."""
