@@ -49,3 +49,11 @@ def test_kafka_consumer_groups_shows_lag_resets_offsets_and_deletes_a_group(brok
     with Member(client, broker.address, topic, group) as member:
         assert [record.offset for record in member.read(2)] == [12, 13]
     assert "was successful" in consumer_groups("--delete")
+
+
+def test_kafka_configs_sets_describes_and_deletes_a_quota(broker):
+    entity = f"--entity-type users --entity-name {unique_name('user')} --entity-type clients --entity-default"
+    tool_output(broker, "ConfigCommand", f"{entity} --alter --add-config producer_byte_rate=1024,consumer_byte_rate=9")
+    tool_output(broker, "ConfigCommand", f"{entity} --alter --delete-config consumer_byte_rate")
+    described = tool_output(broker, "ConfigCommand", f"{entity} --describe")
+    assert described.strip().endswith("the default client-id are producer_byte_rate=1024.0")
