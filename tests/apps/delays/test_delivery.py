@@ -188,9 +188,10 @@ def test_a_delayed_topic_that_is_made_again_is_read_from_its_start(cluster, admi
     admin.delete_topic(f"ottla.delayed.{topic}")
     cluster.create_topic(f"ottla.delayed.{topic}")
     with Producer(cluster.bootstrap_servers) as other:
-        write(other, topic, b"after", cluster.now_ms() + 2 * HOUR_MS)
+        write(other, topic, b"after", 0)
+    cluster.records(topic, committed_only=True, at_least=1)
     cluster.advance_clock(hours=3)
-    assert values(cluster, topic) == [b"before"] * 3 + [b"after"]
+    assert values(cluster, topic) == [b"after"] + [b"before"] * 3
 
 
 @pytest.mark.parametrize("api", ["Produce", "EndTxn"])

@@ -178,6 +178,7 @@ def test_a_cancellation_behind_a_backlog_wins_though_the_scheduler_comes_late(tm
             foreign.produce("ottla.delayed.t", "later", headers={"ottla-delay-ms": str(YEAR_MS)})
         foreign.produce("ottla.delayed.t", headers={"ottla-cancel": "cancelled"})
         assert foreign.flush(60) == 0
+        del foreign  # Or it would have the topic made again, once that is deleted.
         del broker.settings["delay.scheduler.enable"]
         broker.restart()
         with Consumer(broker.address, "t", auto_offset_reset="earliest", isolation_level="read_committed") as consumer:

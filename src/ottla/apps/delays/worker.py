@@ -88,6 +88,7 @@ class Worker:
             source, state_topic_id = await set_up(admin, self.place.topic)
             await stack.enter_async_context(journal.holding(source, state_topic_id))
             reader = await stack.enter_async_context(open_reader(options, host))
+            await reader.partitions_for(source.name)  # Or it would warn of a missing topic while its first fetch waits.
             await reader.assign({self.place: rules.resume_position(source, journal.timetable.progress)})
             dispatcher = Dispatcher(options, host, admin, journal, source, self.place.partition, creates_targets)
             stack.callback(dispatcher.close)
