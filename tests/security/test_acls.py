@@ -248,3 +248,12 @@ def test_denials_are_logged_at_a_bounded_rate(start_broker, dial, caplog):
 def test_reference_page_is_current():
     page = PAGE.read_text(encoding="utf-8")
     assert page == refreshed(page), "run python -m tools.acls_reference"
+
+
+def test_posing_as_a_follower_does_not_displace_a_fetch_session(start_broker, dial):
+    broker = start_broker({"max.incremental.fetch.session.cache.slots": 1})
+    with broker.connect() as admin:
+        admin.create_topic("t")
+        session_id = admin.call(apis.FETCH, replace(fetch_request("t", 0), session_epoch=0), 12).session_id
+        dial(broker, "alice").call(apis.FETCH, FetchRequest(replica_id=1, session_epoch=0), 12)
+        assert not admin.call(apis.FETCH, FetchRequest(session_id=session_id, session_epoch=1), 12).error_code

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import time
 
+import javaproperties
 import pytest
 from cryptography import x509
 
@@ -15,13 +16,17 @@ from ottla.net.tls.stores import read_trusted
 from ottla.protocol import apis
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.acls import DescribeAclsRequest
+from ottla.testing import Cluster, Security
 from tests.differential.run import Reference
 from tests.ecosystem.builds import PROGRAMS
 from tests.ecosystem.driver import Driver
+from tests.ecosystem.tools import Tools
+from tests.security.administering import TOOL_LINES, check_acls, check_quotas, check_users
 from tests.security.own_client import WAYS, check_refusals, options_for, round_trip
 from tests.security.samples import DENIALS, fields, samples, set_scene
 from tests.support.java import require_java
 from tests.support.processes import HOST, free_ports
+from tests.support.scripting import Scripts
 from tests.support.security import PROTOCOLS, any_acl, create_user, grant, jaas, log_in, port_of, secured
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
@@ -87,6 +92,21 @@ def test_java_logs_in_by_each_mechanism_and_kafkas_tools_keep_users_and_acls(sta
         code, output = run("TopicCommand", protocol, config_for(protocol, mechanism), "--create --topic t")
         assert (code, "TopicAuthorizationException" in output or "ACLs do not allow" in output) == (1, True), output
 
+        for protocol in ("SSL", "SASL_SSL"):
+            with Cluster(security=Security(protocol, users={"bob": 'a"b'})) as cluster:
+                cluster.create_topic("theirs")
+                properties = cluster.client_properties("bob", "java")
+                (file := tmp_path / "cluster.properties").write_text(javaproperties.dumps(properties))
+                assert "theirs" in Tools(driver, cluster.bootstrap_servers)(f"topics --list --command-config {file}")
+
+        theirs, ours = Tools(driver, f"{HOST}:{start_broker().port}"), Scripts(f"{HOST}:{start_broker().port}")
+        for line in TOOL_LINES:  # Kafka's tools print in no fixed order.
+            assert _lines(ours(line).stdout) == _lines(theirs(line)), line
+
+
+def _lines(output):
+    return sorted(line.strip(" ") for line in output.splitlines() if line.strip())
+
 
 def test_the_command_that_converts_a_jks_file_works(keys, tmp_path):
     require_java()
@@ -150,6 +170,10 @@ def test_kafka_lets_our_client_in_and_denies_what_ottla_denies(start_broker, key
             wire.create_topic(topic := f"own-{number}")
             round_trip(f"{HOST}:{ports[protocol]}", topic, options_for(keys, protocol, mechanism))
         check_refusals(keys, ports)
+        with Admin(f"{HOST}:{kafka.port}") as admin:
+            check_acls(admin)
+            check_users(admin, ports["SASL_PLAINTEXT"])
+            check_quotas(admin)
         with Admin(f"{HOST}:{ports['SASL_SSL']}", **options_for(keys, "SASL_SSL", "SCRAM-SHA-512")) as admin:
             admin.list_topics()
             connections, began_s = dict(admin._core._cluster._connections), time.monotonic()

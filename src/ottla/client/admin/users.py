@@ -2,6 +2,7 @@
 
 import functools
 import secrets
+import string
 from collections.abc import Iterable
 
 from ottla.client.admin import arguments
@@ -24,7 +25,8 @@ from ottla.protocol.messages.scram_credentials import (
 
 Iterations = dict[str, int]  # By mechanism.
 
-_SALT_BYTES = 24
+# As Java's, and the one that a broker makes up for an unknown user: another shape would show that a user exists.
+_SALT_LETTERS, _SALT_LENGTH = (string.digits + string.ascii_lowercase).encode(), 26
 
 
 async def describe(cluster: Cluster, names: Iterable[str] | None, partial: bool) -> Results[str, Iterations]:
@@ -61,7 +63,7 @@ async def set_password(
         raise InvalidUse(f"cannot {goal} with {iterations!r} iterations. Use {MIN_ITERATIONS} to {MAX_ITERATIONS}.")
     upsertions = []
     for scram in scrams:
-        salt = secrets.token_bytes(_SALT_BYTES)
+        salt = bytes(secrets.choice(_SALT_LETTERS) for _ in range(_SALT_LENGTH))
         salted = await cluster.host.workers.run(functools.partial(scram.salted_password, password, salt, iterations))
         upsertions.append(CredentialUpsertion(name, scram.number, iterations, salt, salted))
     try:
