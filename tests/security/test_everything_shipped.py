@@ -1,5 +1,6 @@
 """Every command, script and kind of app, over SASL_SSL with ACLs on. Each feature has only what docs/acls.md lists."""
 
+import contextlib
 import io
 import os
 import re
@@ -8,9 +9,10 @@ import sys
 from pathlib import Path
 
 import click
+import javaproperties
 import pytest
 
-from ottla import Admin, App, Outbox, Producer
+from ottla import Acl, Admin, App, Outbox, Producer
 from ottla.cli.exits import Exit
 from ottla.cli.scripts import run_script, script_names
 from ottla.testing import Cluster, Security
@@ -200,6 +202,36 @@ def test_a_delayed_record_needs_only_its_acls(cluster, grant_as_documented):
     with Producer(cluster.bootstrap_servers, **cluster.client_options("sender")) as producer:
         producer.send("reminders", b"now", delay=0.01)
     assert cluster.records("reminders", at_least=1, committed_only=True)[0].value == b"now"
+
+
+@pytest.mark.slow
+def test_a_scheduler_and_an_app_run_as_processes_with_users_of_their_own(tmp_path):
+    acls = [
+        *(Acl("User:scheduler", "all", "topic", prefix, "prefixed") for prefix in ("ottla.delayed.", "ottla.pending.")),
+        Acl("User:scheduler", "write", "topic", "due"),
+        Acl("User:scheduler", "read", "group", "ottla.scheduler"),
+        Acl("User:scheduler", "write", "transactional_id", "ottla.scheduler.", "prefixed"),
+        Acl("User:app", "read", "topic", "due"),
+        Acl("User:app", "read", "group", "g"),
+        Acl("User:app", "write", "topic", "done"),
+    ]
+    (tmp_path / "relay.py").write_text(
+        "import ottla\napp = ottla.App(config_file='app.properties')\n@app.listener('due', group_id='g')\n"
+        "def relay(value: bytes, out: ottla.Outbox): out.send('done', value)"
+    )
+    security = Security(users=["scheduler", "app"], acls=acls)
+    with Cluster(security=security, delay_scheduler_enable=False) as cluster, contextlib.ExitStack() as running:
+        for topic in ("due", "done"):
+            cluster.create_topic(topic)
+        with Producer(cluster.bootstrap_servers, **cluster.client_options()) as producer:
+            producer.send("due", b"late", delay=0.01)
+        for user, line in (("scheduler", "scheduler --command-config scheduler.properties"), ("app", "run relay.py")):
+            (tmp_path / f"{user}.properties").write_text(javaproperties.dumps(cluster.client_properties(user)))
+            process = running.enter_context(
+                subprocess.Popen([sys.executable, "-m", "ottla", *line.split()], cwd=tmp_path)
+            )
+            running.callback(process.kill)
+        assert cluster.records("done", at_least=1, timeout=90)[0].value == b"late"
 
 
 def test_looking_needs_only_its_acls(cluster, acting_as, grant_as_documented):
