@@ -14,6 +14,7 @@ from ottla.console.config import ConsoleConfig, ConsoleError, PortTaken
 
 _GRACE_S = 1
 _MAX_CONNECTIONS = 500
+_MAX_HEAD_BYTES = 256 << 10  # A search's address has an offset for each partition.
 
 
 def listen(config: ConsoleConfig) -> socket.socket:
@@ -49,6 +50,8 @@ async def serve(config: ConsoleConfig, stop: asyncio.Event, on_ready: Callable[[
             log_level="warning",
             access_log=False,
             lifespan="off",
+            http="h11",
+            h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
             ws="none",
             server_header=False,
             proxy_headers=False,
@@ -63,7 +66,7 @@ async def serve(config: ConsoleConfig, stop: asyncio.Event, on_ready: Callable[[
                 on_ready(address_of(listener))
                 await stop.wait()
             finally:
-                server.should_exit = console.is_stopping = True
+                server.should_exit = True
                 await serving
 
 

@@ -4,13 +4,16 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import deque
 from pathlib import Path
+from typing import Any
 
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.console import history
 from ottla.console.config import ClusterConfig, ConsoleConfig
 from ottla.console.failures import Failure, Refusal, failure_of, is_denial
 from ottla.console.history import DamagedHistory, History, NewerHistory
+from ottla.console.mover import Mover
 from ottla.console.sample import Rates, Sample, rates_between, take_sample
 from ottla.console.thrift import ThriftyAdmin
 from ottla.errors import OttlaError
@@ -24,8 +27,10 @@ _REST_FACTOR = 5  # A sample that was slow is followed by a pause so many times 
 _DIAGNOSIS_S = 10
 _SAVE_S = 120
 _PAGE_PATIENCE_S = 0.25
+_RATE_MS = 10_000  # Rates are means over so long, since consumers commit only every few seconds.
 _MIN_RATE_MS = 1000  # Over less, a rate is mostly noise.
-_SAMPLER_TIMEOUT_MS = 8000
+_EARLIER_MS, _MAX_EARLIER = 30_000, 16
+_TIMEOUT_MS, _SAMPLER_TIMEOUT_MS = 15_000, 8000
 
 
 class Watch:
@@ -33,23 +38,38 @@ class Watch:
 
     def __init__(self, cluster: ClusterConfig, config: ConsoleConfig) -> None:
         self.name, self.cluster = cluster.name, cluster
-        self.options = {"client_id": "ottla-console", **cluster.options}
-        self.admin = AsyncAdmin(**self.options)  # For live questions, and for changes.
         self.sample: Sample | None = None
         self.failure: Failure | None = None
         self.rates = Rates()
         self.findings: list[Finding] = []
         self.history = History()
+        self.earlier: deque[Sample] = deque(maxlen=_MAX_EARLIER)  # Those of the last while, up to the latest.
+        self.mover = Mover()
         self._config = config
-        self._sampler = ThriftyAdmin(**{**self.options, "default_api_timeout_ms": _SAMPLER_TIMEOUT_MS})
+        patience = {} if "config_file" in cluster.options else {"default_api_timeout_ms": _TIMEOUT_MS}
+        self._options = {"client_id": "ottla-console", **patience, **cluster.options}
+        self._admin = AsyncAdmin(**self._options)
+        self._sampler = ThriftyAdmin(**{**self._options, "default_api_timeout_ms": _SAMPLER_TIMEOUT_MS})
         self._file = Path(config.state_dir, f"{cluster.name}.history") if config.state_dir else None
-        self._rated: Sample | None = None
         self._looked_s = self._ended_s = self._diagnosed_s = float("-inf")
         self._took_s = 0.0
         self._wake = asyncio.Event()
         self._is_demanded = False
         self._next = asyncio.Event()  # Set when the sample that has yet to start has ended.
         self._current = self._next  # The same for the one under way.
+
+    @property
+    def admin(self) -> AsyncAdmin:
+        """For live questions and for changes. While the cluster does not answer, this says so at once."""
+        if self.failure and self.failure.code == "unavailable":
+            raise Refusal(self.failure.message, self.failure.code)
+        return self._admin
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For a new client, which starts at the brokers that are up: those that were named may not be."""
+        up = [one.address or "" for one in self._latest().health.brokers if one.state == "up"]
+        return self._options | {"bootstrap_servers": ",".join(up) or self.admin.bootstrap_servers}
 
     async def look(self) -> Sample:
         """For a page, which waits only a moment for a sample in place of an old one. It speeds the sampling up."""
@@ -92,7 +112,8 @@ class Watch:
         finally:
             if self.sample:
                 self._save(self.history.encoded())
-            await self.admin.close()
+            await self.mover.cancel()
+            await self._admin.close()
             await self._sampler.close()
 
     def _latest(self) -> Sample:
@@ -112,9 +133,11 @@ class Watch:
     async def _take(self) -> None:
         started_s, is_demanded, self._is_demanded = time.monotonic(), self._is_demanded, False
         try:
-            if self.sample is None or self.failure:
+            if self.sample is None:
                 await self._sampler.ping()  # Fails at once where nothing listens.
             sample = await take_sample(self._sampler)
+            if self.sample is None or _ailments(self.sample) != _ailments(sample):
+                await self._admin.identify_brokers()  # So that it, too, knows more brokers than those that were named.
             await self._diagnose(sample, is_demanded)
             self._record(sample)
             self.sample, self.failure = sample, None
@@ -138,13 +161,19 @@ class Watch:
             self._diagnosed_s = time.monotonic()
 
     def _record(self, sample: Sample) -> None:
+        earlier, now_ms = self.earlier, sample.taken_ms
         if sample.health.cluster_id != self.history.cluster_id:
-            self.history, self._rated, self.rates = History(sample.health.cluster_id), None, Rates()
-        if self._rated is None:
-            self._rated = sample
-        elif abs(sample.taken_ms - self._rated.taken_ms) >= min(_MIN_RATE_MS, self._config.interval_ms):
-            self.rates, self._rated = rates_between(self._rated, sample), sample
-            self.history.add(sample.taken_ms, _series(sample, self.rates))
+            self.history, self.rates = History(sample.health.cluster_id), Rates()
+            earlier.clear()
+        if earlier and abs(now_ms - earlier[-1].taken_ms) < min(_MIN_RATE_MS, self._config.interval_ms):
+            return
+        if earlier:
+            base = next((one for one in reversed(earlier) if now_ms - one.taken_ms >= _RATE_MS), earlier[0])
+            self.rates = rates_between(base, sample)
+            self.history.add(now_ms, _series(sample, self.rates))
+        earlier.append(sample)
+        while len(earlier) > 2 and abs(now_ms - earlier[0].taken_ms) > _EARLIER_MS:
+            earlier.popleft()
 
     def _load(self) -> None:
         try:
