@@ -6,7 +6,18 @@ A path here lies below `/clusters/NAME` as a page, and below `/api/clusters/NAME
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from ottla.console.views import downloads, groups, letters, overview, records, replicas, topics, transactions, tree
+from ottla.console.views import (
+    delayed,
+    downloads,
+    groups,
+    letters,
+    overview,
+    records,
+    replicas,
+    topics,
+    transactions,
+    tree,
+)
 from ottla.console.watch import Watch
 
 Handler = Callable[[Watch, Any], Awaitable[Any]]  # The annotation of its second parameter says what it takes.
@@ -34,6 +45,7 @@ PAGES = (
     Page("/group/reset", groups.reset_plan, "reset", 0),
     Page("/dead-letters", letters.letter_topics, "letter_topics", 10),
     Page("/dead-letters/{topic}", letters.letters, "letters", 10),
+    Page("/delayed", delayed.pending, "delayed", 10),
     Page("/transactions", transactions.transactions, "transactions", 5),
     Page("/moves", replicas.moves, "moves"),
     Page("/moves/plan", replicas.plan, "plan", 0),
@@ -51,6 +63,7 @@ ACTIONS: dict[str, Handler] = {
     "/group/reset": groups.reset,
     "/group/delete": groups.delete,
     "/dead-letters/{topic}/redrive": letters.redrive,
+    "/delayed/cancel": delayed.cancel,
     "/transactions/abort": transactions.abort,
     "/transactions/abort-hanging": transactions.abort_hanging,
     "/moves": replicas.start,

@@ -69,7 +69,7 @@ def _cells(record: ShownRecord) -> list[str]:
 def defused(cell: str) -> str:
     """With an apostrophe before whatever a spreadsheet could take for a formula.
 
-    Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell after those, and after a line's end.
+    One whose separator is a semicolon or a tab starts a new cell after those, and after a line's end.
     """
     return _FORMULA.sub(r"\1'", cell)
 

@@ -166,7 +166,7 @@ class NewOffset(Change, frozen=True):
     offset: Offset
 
 
-class Reset(Change, frozen=True):
+class Reset(Change, frozen=True, kw_only=True):
     id: str = ""
     offsets: list[NewOffset]  # As the preview gave them.
 

@@ -197,7 +197,8 @@ async def send(watch: Watch, change: Sending) -> Sent:
     plain = {"key_serializer": "bytes", "value_serializer": "bytes", "transactional_id": None, "acks": "all"}
     patience = dict.fromkeys(("max_block_ms", "delivery_timeout_ms"), _SEND_TIMEOUT_MS)
     own = {"allow_auto_create_topics": False, "linger_ms": 0, "request_timeout_ms": _SEND_TIMEOUT_MS // 2}
-    producer: AsyncProducer[bytes, bytes] = AsyncProducer(**watch.options | plain | patience | own)
+    options: dict[str, Any] = watch.options | plain | patience | own
+    producer: AsyncProducer[bytes, bytes] = AsyncProducer(**options)
     async with producer:
         key = None if change.key is None else change.key.encode()
         stored = await (await producer.send(change.topic, value, key=key, partition=change.partition, headers=headers))
