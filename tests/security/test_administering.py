@@ -3,6 +3,7 @@
 import io
 import os
 import pty
+import random
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from ottla import Acl, AclFilter, Admin, InvalidUse, QuotaEntity
 from ottla.cli.exits import Exit
 from ottla.net.sasl.scram import SCRAMS
+from ottla.operations.grants import APPLICABLE
 from tests.security.administering import SHA_256, SHA_512, can_log_in, check_acls, check_quotas, check_users
 from tests.support.operating import Operator
 from tests.support.scripting import Scripts
@@ -192,3 +194,23 @@ def test_a_new_users_salt_looks_like_the_one_made_up_for_a_stranger(start_broker
         admin.set_password("erin", "x")
     real, decoy = (broker.broker.services.passwords.credential(SCRAMS[0], user) for user in ("erin", "absent"))
     assert (len(real.salt), real.salt.isalnum(), real.iterations) == (len(decoy.salt), True, decoy.iterations)
+
+
+def test_random_acls_come_back_as_they_went_and_each_deletes_only_itself(client):
+    pick = random.Random(11).choice
+    acls = {
+        Acl(
+            pick(["User:*", "User:a", "User:CN=é,O=b"]),
+            pick(APPLICABLE[kind := pick(list(APPLICABLE))]),
+            kind,
+            "" if kind == "cluster" else pick(["*", "t", "t-", "订 单"]),
+            pick(["literal", "prefixed"]),
+            pick(["allow", "deny"]),
+            pick(["*", "::1"]),
+        )
+        for _ in range(200)
+    }
+    client.create_acls(acls)
+    assert set(listed := client.list_acls()) == acls
+    assert client.delete_acls(listed[::2]) == listed[::2]
+    assert client.list_acls() == listed[1::2]
