@@ -26,5 +26,6 @@ STUDIES = {
     "consuming": Study("consuming"),
     "listener": Study("listener"),
     "ingest": Study("ingest"),
+    "console": Study("console"),
     "delays": Study("delays", needs_disk=True),  # On tmpfs, its scratch file would be memory that is not counted.
 }
