@@ -192,3 +192,27 @@ def test_the_reference_has_every_command_and_the_guide_every_exit_code():
     assert page.count("`--command-config FILE`") == 1
     guide = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
     assert all(f"| {code.value} | {MEANINGS[code]} |" in guide for code in Exit)
+
+
+@pytest.mark.parametrize("option", ["-b", "--command-config"])
+def test_an_unset_variable_does_not_stand_for_the_default_cluster(ottla, monkeypatch, option):
+    monkeypatch.setattr("ottla.cli.target.DEFAULT_SERVERS", ottla.bootstrap)
+    assert "it is empty" in ottla(f"topics delete orders --yes {option} ''", Exit.USAGE).stderr
+
+
+def test_a_slip_destroys_nothing(cluster, ottla):
+    ottla("produce kept", input="a")
+    ottla("consume kept --group keeper")
+    assert "in the future" in ottla("topics truncate kept --before 2999-01-01 --yes", Exit.USAGE).stderr
+    assert "--internal" in ottla("topics delete kept __consumer_offsets --yes", 1).stderr
+    assert "with" in ottla("topics delete __consumer_offsets --internal", Exit.NOT_CONFIRMED).stderr
+    ottla("transactions abort --hanging --topic '' --yes", 1)
+    ottla("groups list --state emtpy", Exit.USAGE)
+    assert "keeper" in ottla("groups list --state empty").stdout
+    assert "Deleted 1 record" in ottla("topics truncate kept --before now --yes").stderr
+
+
+def test_a_name_that_is_no_text_and_a_closed_output_get_no_traceback(ottla, monkeypatch):
+    assert "cannot be written in utf-8" in ottla("consume orders --group \udcff", 1).stderr
+    monkeypatch.setattr(sys, "stdout", None)
+    assert main(["topics", "create", "unseen", "-b", ottla.bootstrap], standalone_mode=False) is None

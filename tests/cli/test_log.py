@@ -326,3 +326,38 @@ def test_dump_selects_offsets_and_reads_on_past_damage(data, tmp_path):
     assert len(log("dump", segment(data, 0), "--batches").splitlines()) == 1 + PER_SEGMENT
     path = write_segment(tmp_path / "odd-0", with_raw_body(b"\xff"))
     assert "its records cannot be read" in log("dump", path, code=5)
+
+
+def test_after_an_interrupted_compaction_a_repair_waits_for_the_broker_to_settle_it(data):
+    (data / f"t-0/{FIRST}.1f.cleaned").write_bytes(b"half")
+    overwrite(data, 1, 100, b"x")
+    before = contents(data)
+    assert "a compaction was interrupted" in log("repair", data, "--yes", code=1)
+    assert contents(data) == before
+    with ThreadBroker(data):
+        wait_until(lambda: not list(data.glob("t-0/*.cleaned")), "the broker to settle it")
+    log("repair", data, "--yes")
+    assert served(data) == ([0, 1, *OFFSETS[4:]], len(OFFSETS))
+
+
+def test_what_a_repair_writes_belongs_to_the_folders_owner_even_if_root_runs_it(data):
+    owner = os.geteuid() or 4321
+    overwrite(data, 1, 100, b"x")
+    (data / "t-0/partition.metadata").unlink()
+    (data / "t-0/flushed-offset").unlink(missing_ok=True)
+    segment(data, 0).chmod(0o640)
+    for path in (data, *data.rglob("*")):
+        os.chown(path, owner, -1)
+    log("repair", data, "--yes")
+    assert {path.name: path.stat().st_uid for path in data.rglob("*") if path.stat().st_uid != owner} == {}
+    assert [path.stat().st_mode & 0o777 for path in data.glob(f"t-0/{FIRST}*")] == [0o640] * 2
+
+
+@pytest.mark.parametrize(("offset", "slip", "code"), [(1, 0, 0), (2, 0, 0), (1, 9999, 0), (1, 1, 5), (0, 0, 5)])
+def test_an_index_of_kafkas_that_misleads_is_found_and_removed(tmp_path, offset, slip, code):
+    batches = [batch_of(b"%d" % number) for number in range(3)]
+    index = write_segment(tmp_path / "t-0", *batches).with_suffix(".index")
+    index.write_bytes(struct.pack(">ii", offset, len(batches[0]) + slip) + bytes(80))
+    assert (index.name in log("verify", tmp_path, code=code)) == bool(code)
+    log("repair", tmp_path, "--yes")
+    assert (index.exists(), index.with_suffix(".log").read_bytes()) == (not code, b"".join(batches))

@@ -1,11 +1,13 @@
 """`ottla cluster status -b`, `rebalance`, `drain`, `moves` and `elect`, on three brokers."""
 
 import asyncio
+import signal
 from collections import Counter
 
 import pytest
 
 from ottla import Admin, AsyncAdmin, TopicPartition
+from ottla.cli.exits import Exit
 from ottla.operations.errors import OperationError
 from ottla.operations.moves import carry_out, plan_drain
 from ottla.testing import Cluster
@@ -153,3 +155,18 @@ def test_an_unclean_election_needs_confirming(cluster, ottla, admin):
     assert "losing acknowledged records" in ottla("cluster elect --unclean", 7).stderr
     ottla("cluster elect --unclean --yes")
     eventually(lambda: layout(ottla) == [(2, [1, 2])])
+
+
+def test_sigterm_calls_a_drain_off_and_lifts_its_throttle(cluster, ottla, admin, monkeypatch):
+    cluster.create_topic("t", 1, [1, 2])
+    scenes.write(ottla.bootstrap, "t", [scenes.now_ms()])
+    cluster.cut(3, 1)
+    monkeypatch.setattr("ottla.operations.moves.replica_sizes", lambda folders: terminate_if_moving())
+
+    def terminate_if_moving():
+        if admin.list_reassignments():
+            signal.raise_signal(signal.SIGTERM)
+        return {}
+
+    assert "Interrupted" in ottla("cluster drain 2 --throttle 1MB --yes", Exit.TERMINATED).stderr
+    eventually(lambda: throttles(admin) == {} and layout(ottla) == [(1, [1, 2])])

@@ -159,3 +159,39 @@ def test_an_endless_line_is_refused(monkeypatch):
     monkeypatch.setattr(sources, "MAX_LINE_BYTES", 20)
     with pytest.raises(sources.BadInput, match="input, line 31: it is longer"):
         list(sources.Source("input", Trickle(b"a\n" * 30 + b"x" * 30), None).lines())
+
+
+@pytest.fixture(scope="module")
+def many(cluster):
+    """A topic whose export is far larger than a pipe."""
+    Operator(cluster.bootstrap_servers)("produce many", input="x\n" * 5000)
+    return "many"
+
+
+def test_an_import_refuses_an_export_that_did_not_finish(cluster, many):
+    ottla = Operator(cluster.bootstrap_servers)
+    with started(cluster, f"export {many}", stdout=subprocess.PIPE) as child:
+        begun = child.stdout.read(1)
+        child.terminate()
+        halfway = begun + child.stdout.read()
+        assert child.wait() == Exit.TERMINATED
+    for lines in (halfway, ottla("export misspelt", Exit.NOT_FOUND).stdout_bytes):
+        assert "cut short" in ottla("import never", 1, input=lines).stderr
+    ottla("topics describe never", Exit.NOT_FOUND)
+
+
+def test_a_long_export_shows_a_bar_on_a_terminal_and_gives_the_cursor_back(cluster, many, terminal, tmp_path):
+    person, device = terminal
+    command = [sys.executable, "-m", "ottla", "export", many, "-o", tmp_path / "all"]
+    environment = os.environ | Operator(cluster.bootstrap_servers).environment | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(command, stderr=device, env=environment):
+        seen = b""
+        while b"Exported 5,000 records" not in seen:
+            seen += os.read(person, 4096)
+    assert all(part in seen for part in (b"Reading", b"4,096 records", b"82%", b"\x1b[?25h"))
+
+
+def test_an_import_says_that_records_without_a_time_get_one(cluster):
+    said = Operator(cluster.bootstrap_servers)("import timeless", input='{"value":"v","timestamp":-1}').stderr
+    assert "They get the present time" in said
+    assert cluster.records("timeless")[0].timestamp > 0

@@ -58,3 +58,9 @@ def test_sizes_are_read_and_quantities_written():
         parse_size_bytes("10 Mbit")
     assert list(map(format_duration, (0, 250, 61_500, 24 * HOUR + 60_000))) == ["0s", "250ms", "1m1s", "1d"]
     assert list(map(format_size, (0, 1023, 1536, 5 << 50))) == ["0 B", "1023 B", "1.5 KiB", "5120.0 TiB"]
+
+
+@pytest.mark.parametrize("text", ["2025030109", "202503010930", "20250301093000", "17408196000000"])
+def test_a_date_in_bare_digits_is_not_taken_for_a_count_since_1970(text):
+    with pytest.raises(BadQuantity, match="is no time"):
+        parse_time_ms(text)

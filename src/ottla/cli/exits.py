@@ -30,6 +30,7 @@ class Exit(enum.IntEnum):
     NOT_CONFIRMED = 7
     INTERRUPTED = 130
     CLOSED_PIPE = 141
+    TERMINATED = 143
 
 
 MEANINGS = {
@@ -42,7 +43,12 @@ MEANINGS = {
     Exit.NOT_CONFIRMED: "it was not confirmed, and nothing was changed",
     Exit.INTERRUPTED: "Ctrl-C",
     Exit.CLOSED_PIPE: "whatever read the output stopped reading",
+    Exit.TERMINATED: "SIGTERM, after clearing up as for Ctrl-C",
 }
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM has come."""
 
 
 class Failure(click.ClickException):
@@ -89,9 +95,14 @@ def without_traceback() -> Iterator[None]:
     """`ottla` runs every command in this, so a command only has to raise an OttlaError."""
     try:
         yield
-        sys.stdout.flush()
+        _flush_output()
     except OttlaError as error:
         raise failure_of(error) from error
+    except UnicodeEncodeError as error:
+        cause = f"{error.object[:200]!a} cannot be written in {error.encoding}"
+        raise Failure(f"{cause}. Check the names on the command line, and that the locale is UTF-8.") from error
+    except Terminated:
+        raise SystemExit(Exit.TERMINATED.value) from None
     except KeyboardInterrupt:
         raise SystemExit(Exit.INTERRUPTED.value) from None
     except BrokenPipeError:
@@ -103,10 +114,15 @@ def without_traceback() -> Iterator[None]:
         raise Failure(f"{error.filename or 'input or output failed'}: {error.strerror or error}.") from error
 
 
+def _flush_output() -> None:
+    if sys.stdout is not None:  # As after `>&-`.
+        sys.stdout.flush()
+
+
 def _drop_output() -> None:
     """Python flushes once more as it exits, and would complain of what cannot be written."""
     try:
-        sys.stdout.flush()
+        _flush_output()
     except OSError:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())

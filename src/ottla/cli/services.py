@@ -11,14 +11,18 @@ _LINE, _TIME = "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"
 
 
 class _Escaping(logging.Formatter):
-    """A file's name is anybody's text."""
+    """The name of a file, a group or a client is anybody's text."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         return visible(super().formatMessage(record))
 
 
-def log_to(*handlers: logging.Handler) -> None:
-    logging.basicConfig(level=logging.INFO, format=_LINE, datefmt=_TIME, handlers=handlers)
+def log_to(*handlers: logging.Handler, names_process: bool = False) -> None:
+    """It does nothing if the process has set up a log already."""
+    line = _LINE.replace("%(message)s", "[%(process)d] %(message)s") if names_process else _LINE
+    for handler in handlers:
+        handler.setFormatter(_Escaping(line, _TIME))
+    logging.basicConfig(level=logging.INFO, handlers=handlers)
 
 
 @contextlib.contextmanager

@@ -40,9 +40,8 @@ class Target(NamedTuple):
         return options if self.timeout_ms is None else options | _patience(self.timeout_ms)
 
     def run(self, work: Callable[[AsyncAdmin], Awaitable[T]]) -> T:
-        """Runs `work` with an admin client. Where nothing listens, it fails at once. Ctrl-C cancels the work."""
-        import asyncio
-
+        """Runs `work` with an admin client. Where nothing listens, it fails at once. A signal cancels the work."""
+        from ottla.cli.records.stopping import run_terminable
         from ottla.client.admin.asynchronous import AsyncAdmin
 
         async def connected() -> T:
@@ -50,7 +49,7 @@ class Target(NamedTuple):
                 await admin.ping()
                 return await work(admin)
 
-        return asyncio.run(connected())
+        return run_terminable(connected())
 
     def reach(self) -> None:
         """Fails at once where nothing listens. A producer or a consumer would wait for a broker to come."""
@@ -72,6 +71,13 @@ def _patience(timeout_ms: int) -> dict[str, int]:
     return {"default_api_timeout_ms": timeout_ms, "socket_connection_setup_timeout_ms": timeout_ms // 3}
 
 
+def _not_empty(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    """A script's unset variable must not send the command to the default cluster."""
+    if value is not None and not value.strip():
+        raise click.BadParameter("it is empty. Give it a value, or leave it out.")
+    return value
+
+
 def connects(command: Callable[..., T]) -> Callable[..., T]:
     """Gives a command the options that name a cluster, and passes it their values as `target`."""
 
@@ -80,6 +86,7 @@ def connects(command: Callable[..., T]) -> Callable[..., T]:
         "--bootstrap-server",
         envvar="OTTLA_BOOTSTRAP_SERVERS",
         show_envvar=True,
+        callback=_not_empty,
         metavar="HOST:PORT",
         help=f"Brokers to ask, with commas.  [default: {DEFAULT_SERVERS}]",
     )
@@ -88,6 +95,7 @@ def connects(command: Callable[..., T]) -> Callable[..., T]:
         envvar="OTTLA_COMMAND_CONFIG",
         show_envvar=True,
         type=click.Path(readable=False),
+        callback=_not_empty,
         metavar="FILE",
         help="A client properties file.",
     )

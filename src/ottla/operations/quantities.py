@@ -21,6 +21,7 @@ _TIME_UNITS = {
 _NUMBER = r"[0-9]{1,18}(?:\.[0-9]{1,9})?"
 _TERM = rf"({_NUMBER}) *([a-z]+)[ ,]*"
 _ISO_DURATION = rf"p((?:{_NUMBER}[wd])*)(?:t((?:{_NUMBER}[hms])+))?"
+_DATE_AND_HOUR = r"20[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9][0-2][0-9]([0-5][0-9]){0,2}"  # Like 202503010930.
 _LONGEST = 2**63 - 1
 
 
@@ -58,8 +59,12 @@ def _moment(text: str, now: datetime) -> datetime:
         return named
     if ago := re.fullmatch(r"-(.+)|(.+) ago", text):
         return datetime.fromtimestamp(now.timestamp() - parse_duration_ms(ago[1] or ago[2]) / 1000)
-    if re.fullmatch(r"0|[0-9]{9,14}", text):  # In seconds, 12 digits are past the year 5000.
+    if re.fullmatch(_DATE_AND_HOUR, text):
+        raise ValueError("it could as well be counted from 1970")
+    if re.fullmatch(r"0|[0-9]{9,13}", text):  # In seconds, 12 digits are past the year 5000.
         return datetime.fromtimestamp(int(text) / (1000 if len(text) >= 12 else 1))
+    if text.isdecimal() and len(text) != 8:
+        raise ValueError("it has too many digits, or too few")
     text = re.sub(r" ?(z|utc|gmt)$", "Z", text).upper()
     if re.match(r"[0-9]{1,2}:", text):
         clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")

@@ -39,12 +39,13 @@ def export(
       ottla export orders --output orders.jsonl
       ottla export orders:0,3 --since yesterday --until today | gzip > orders.jsonl.gz
     """
-    from ottla.cli.records.layouts import json_layout
+    from ottla.cli.records.layouts import export_layout
     from ottla.cli.records.outlet import file_outlet, standard_outlet
     from ottla.cli.records.showing import Request, show_records
     from ottla.cli.records.stopping import terminable
 
     request = Request(*selection, *chosen_range(offset, since, last, until), uncommitted)
-    with terminable(), contextlib.nullcontext(standard_outlet()) if output == "-" else file_outlet(output) as outlet:
-        count = show_records(target, request, outlet, lambda counts: json_layout(outlet, counts, decodes=False))
+    opened = contextlib.nullcontext(standard_outlet()) if output == "-" else file_outlet(output)
+    with terminable(), opened as outlet, export_layout(outlet) as layout_for:
+        count = show_records(target, request, outlet, layout_for)
     note(f"Exported {counted(count, 'record')} of {request.topic}.")

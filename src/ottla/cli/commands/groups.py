@@ -19,6 +19,17 @@ if TYPE_CHECKING:
     from ottla.operations.lag import GroupLag
     from ottla.operations.resets import ResetPlan
 
+_STATES = (
+    "Empty",
+    "Stable",
+    "PreparingRebalance",
+    "CompletingRebalance",
+    "Assigning",
+    "Reconciling",
+    "NotReady",
+    "Dead",
+)
+
 _names = click.argument("names", metavar="GROUP...", nargs=-1, required=True, shell_complete=group_names)
 
 
@@ -28,7 +39,12 @@ def groups() -> None:
 
 
 @groups.command("list")
-@click.option("--state", help="Only those in this state, such as Stable or Empty.")
+@click.option(
+    "--state",
+    type=click.Choice(_STATES, case_sensitive=False),
+    metavar="STATE",
+    help="Only those in this state, such as Stable or Empty.",
+)
 @click.option("-t", "--topic", metavar="NAME", shell_complete=topic_names, help="Only those that read this topic.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only the names.")
 @json_option

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 import click
 
 from ottla.cli.completing import topic_names
 from ottla.cli.confirming import confirm, yes_option
-from ottla.cli.exits import check_results
+from ottla.cli.exits import Failure, check_results
 from ottla.cli.output import json_option, note, print_facts, print_json, print_table, say, size_cell
 from ottla.cli.target import Target, connects
 from ottla.cli.values import SELECTION, SETTING, TIME
@@ -205,10 +206,11 @@ def alter(
 @topics.command()
 @_names
 @click.option("--if-exists", is_flag=True, help="Pass over a topic that does not exist, without an error.")
+@click.option("--internal", is_flag=True, help="Allow Kafka's own topics, with every group's offsets or transaction.")
 @yes_option
 @json_option
 @connects
-def delete(target: Target, names: tuple[str, ...], if_exists: bool, yes: bool, as_json: bool) -> None:
+def delete(target: Target, names: tuple[str, ...], if_exists: bool, internal: bool, yes: bool, as_json: bool) -> None:
     """Delete topics, with their records.
 
     \b
@@ -222,6 +224,11 @@ def delete(target: Target, names: tuple[str, ...], if_exists: bool, yes: bool, a
     forgiven = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if if_exists else None
     found = target.run(lambda admin: summarize_topics(admin, names))
     check_results(found, forgiven)
+    if not internal and (own := [name for name, one in found.items() if one.is_internal]):
+        raise Failure(
+            f"the brokers keep the groups' offsets or the transactions in {', '.join(own)}. Nothing was deleted. "
+            "To lose those, pass --internal."
+        )
     counts = [one.records for one in found.values()]
     records = "all the records" if None in counts else counted(sum(filter(None, counts)), "record")
     confirm(f"Delete {', '.join(found)}, with {records}?", yes or not found)
@@ -261,6 +268,8 @@ def truncate(
     """
     if before_ms is not None and before_offset is not None:
         raise click.UsageError("pass --before or --before-offset, and not both.")
+    if before_ms is not None and before_ms > time.time() * 1000 + 1:
+        raise click.UsageError("--before is in the future. Correct it, or leave it out to delete every record.")
     from ottla.operations.truncation import apply_truncation, plan_truncation
 
     cuts = target.run(lambda admin: plan_truncation(admin, dict([selection]), before_offset, before_ms))

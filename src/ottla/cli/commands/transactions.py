@@ -86,7 +86,9 @@ def _show_hanging(
     from ottla.operations.transactions import find_open_transactions
 
     async def search(admin: AsyncAdmin) -> Results[TopicPartition, list[OpenTransaction]]:
-        return await find_open_transactions(admin, await select_partitions(admin, {topic: None} if topic else None))
+        return await find_open_transactions(
+            admin, await select_partitions(admin, None if topic is None else {topic: None})
+        )
 
     searched = target.run(search)
     found = [one for each in searched.values() for one in each if one.is_hanging]
@@ -117,7 +119,7 @@ def abort(target: Target, name: str | None, hanging: bool, topic: str | None, ye
       ottla transactions abort billing-7
       ottla transactions abort --hanging --topic orders --yes
     """
-    if (name is None) != hanging or (topic and not hanging):
+    if (name is None) != hanging or (topic is not None and not hanging):
         raise click.UsageError("pass either a transactional id, or --hanging with an optional --topic.")
     if name is None:
         _abort_hanging(target, topic, yes, as_json)

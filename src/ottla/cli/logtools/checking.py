@@ -106,10 +106,11 @@ def _show_plan(planned: Repair, tell: Callable[[str], None]) -> None:
             tell("    put an empty batch there, so that no offset is given out again")
     for name, fault in findings.other_faults.items():
         tell(f"  {name}: {fault}.")
+        rebuilt = "the checkpoint" if findings.partition.is_ours else "it"
         tell(
             "    write it again"
             if name == IDENTITY_FILE
-            else "    have the next start rebuild the checkpoint from the segments"
+            else f"    have the next start rebuild {rebuilt} from the segments"
         )
     if findings.holes:
         tell(f"  {_REPLICA_ADVICE}")

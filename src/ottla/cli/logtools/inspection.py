@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ottla.cli.logtools.offset_index import IndexCheck
 from ottla.cli.logtools.places import Partition, base_offset_of
 from ottla.cli.logtools.scanning import RUNS_PAST_THE_END, Stretch
 from ottla.host.disk import SystemDisk
@@ -96,6 +97,7 @@ def _read_our_files(findings: Findings) -> None:
 def _read_segment(findings: Findings, path: Path, is_in_use: bool, advance: Callable[[int], None]) -> None:
     partition, base_offset = findings.partition, base_offset_of(path)
     next_offset, stretch = base_offset or 0, None
+    index = None if partition.is_ours or base_offset is None else IndexCheck(path, base_offset)
     epochs = LeaderEpochs(findings.checkpoint.epochs)
 
     def note_hole(damage: Stretch, end_offset: int | None) -> None:
@@ -110,6 +112,8 @@ def _read_segment(findings: Findings, path: Path, is_in_use: bool, advance: Call
                 advance(piece.size_bytes)
                 continue
             header = piece.header
+            if index is not None:
+                index.note(piece.position, header.size_bytes, header.base_offset)
             if (
                 stretch is None
                 and header.base_offset > next_offset
@@ -135,6 +139,8 @@ def _read_segment(findings: Findings, path: Path, is_in_use: bool, advance: Call
             stretch = Stretch(segment.size_bytes, 0, "the segment was cut short, or the next one is missing")
     if stretch is not None:
         note_hole(stretch, end_offset)
+    if index is not None and index.fault and not (findings.holes and findings.holes[-1].segment == path):
+        findings.other_faults[index.path.name] = index.fault
     findings.end_offset = max(findings.end_offset, next_offset)
 
 

@@ -59,6 +59,8 @@ class Repair:
                 self._write(copy, segment.chunks(hole.position, hole.position + hole.size_bytes), hole.segment)
         if partition.is_ours:
             self._forget_what_was_known()
+        else:  # Only its indexes can have other faults.
+            self._remove_indexes(partition.folder / name for name in self.findings.other_faults)
         for path, holes in itertools.groupby(self.findings.holes, lambda hole: hole.segment):
             self._remove_indexes([path])
             with partition.open(path) as segment:

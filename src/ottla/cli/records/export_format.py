@@ -84,6 +84,7 @@ class Importer:
         self._keeps_partitions = keeps_partitions
         self._keeps_timestamps = keeps_timestamps
         self.partition_count = 0  # For a new topic. It is 0 if any number will do.
+        self.has_timeless = False  # Whether a record had no timestamp, which no producer can repeat.
         self.highest: tuple[int, str] | None = None  # A partition, and the first line that names it.
 
     def __call__(self, sources: Iterable[Source]) -> Iterator[Line]:
@@ -102,6 +103,8 @@ class Importer:
             self.partition_count = max(self.partition_count, partition + 1, line.partitions or 0)
             if self.highest is None or partition > self.highest[0]:
                 self.highest = partition, source.place(number)
+        if line.timestamp == _NO_TIMESTAMP and self._keeps_timestamps:
+            self.has_timeless = True
         return Outgoing(
             None if line.value is None else _raw(line.value),
             None if line.key is None else _raw(line.key),
@@ -124,10 +127,12 @@ def _cause(text: bytes, error: Exception) -> str:
         version = VERSION
     if version > VERSION:
         return f"it has version {version} of the export format, and this Ottla reads {VERSION}. Upgrade Ottla."
+    if "truncated" in str(error) and not text.rstrip().endswith(b"}"):
+        return "it is cut short. If the export failed or was interrupted, export again."
     found = str(error).replace("`$.", "`").replace(" - at ", " at ")
     if isinstance(error, msgspec.ValidationError):
         return (
             f'it is no exported record: {found}. One looks like {{"key":"a","value":"b"}}. '
             "To send each line as a value, use `ottla produce`."
         )
-    return f"it is not JSON: {found}. Correct the line, or export again if the file is cut short."
+    return f"it is not JSON: {found}. Correct the line."

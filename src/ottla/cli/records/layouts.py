@@ -1,6 +1,7 @@
 """How `consume` shows a record: as columns of text, or as JSON."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 import msgspec
@@ -53,6 +54,31 @@ def json_layout(outlet: Outlet, partition_counts: Mapping[str, int], decodes: bo
         return outlet.json(exported(record, partition_counts.get(record.topic))) + b"\n"
 
     return layout
+
+
+@contextlib.contextmanager
+def export_layout(outlet: Outlet) -> Iterator[Callable[[Mapping[str, int]], Layout]]:
+    """A line gets its end only with the next, or on success. So no export that fails or is killed passes for whole."""
+    if outlet.is_terminal:
+        yield lambda partition_counts: json_layout(outlet, partition_counts, decodes=False)
+        return
+    owed = b""
+
+    def layout(record: Record, partition_count: int | None) -> bytes:
+        nonlocal owed
+        text, owed = owed + exported(record, partition_count)[:-1], b"}\n"
+        return text
+
+    try:
+        yield lambda partition_counts: lambda record: layout(record, partition_counts.get(record.topic))
+    except BaseException:
+        if outlet.is_untouched:  # Nothing at all would be the export of an empty topic.
+            with contextlib.suppress(OSError):
+                outlet.write(b"" if owed else b'{"version":')
+                outlet.flush()
+        raise
+    outlet.write(owed)
+    outlet.flush()
 
 
 def _local_time(timestamp_ms: int) -> str:

@@ -121,6 +121,8 @@ def import_lines(
             _Survey(read(sources), destination, chosen)
         if destination:
             _check_fit(destination, read, survey)
+        if read.has_timeless:
+            note("Warning: some records have the timestamp -1, which means none. They get the present time.")
         if dry_run:
             note(f"Checked {counted(survey.count, 'record')}. Nothing was written.")
             return

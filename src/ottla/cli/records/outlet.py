@@ -21,6 +21,7 @@ class Outlet:
         self._stream = stream
         self._encoding = encoding
         self._buffer = bytearray()
+        self.is_untouched = True
         self.is_terminal = stream.isatty()
         self.is_file = not self.is_terminal and stream.seekable()  # What reads a pipe may be using the terminal too.
 
@@ -46,6 +47,7 @@ class Outlet:
         """What an interrupted flush had in hand is dropped, and never written twice."""
         rest, self._buffer = memoryview(self._buffer), bytearray()
         while rest:
+            self.is_untouched = False
             rest = rest[self._stream.write(rest) :]  # Unbuffered, it may take only a part.
         self._stream.flush()
 

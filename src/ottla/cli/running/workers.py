@@ -11,6 +11,7 @@ import time
 
 from ottla.apps.listeners.app import App, check_shareable
 from ottla.cli.exits import Exit, Failure
+from ottla.cli.services import log_to
 from ottla.host import Clock
 
 logger = logging.getLogger("ottla.apps")
@@ -19,7 +20,7 @@ _RESTART_MS = 1000  # The least time between two starts of one worker.
 
 
 def run_here(app: App, *, is_supervised: bool) -> None:
-    _set_up_log()
+    log_to(logging.StreamHandler(), names_process=True)
     if is_supervised:
         threading.Thread(target=_stop_with_parent, args=[app], daemon=True).start()
     app.run()
@@ -31,16 +32,10 @@ def supervise(app: App, count: int, arguments: list[str]) -> None:
     if sys.platform == "win32":
         raise Failure("--processes needs Unix signals. Start `ottla run` several times instead.", Exit.USAGE)
     check_shareable(app)
-    _set_up_log()
+    log_to(logging.StreamHandler(), names_process=True)
     command = [sys.executable, "-P", "-m", "ottla", "run", "--supervised", *arguments]
     if code := asyncio.run(_Supervisor(command).run(count)):
         raise SystemExit(code)
-
-
-def _set_up_log() -> None:
-    """It does nothing if the app has set up its own."""
-    line = "%(asctime)s %(levelname)s [%(process)d] %(message)s"
-    logging.basicConfig(level=logging.INFO, format=line, datefmt="%Y-%m-%d %H:%M:%S")
 
 
 def _stop_with_parent(app: App) -> None:
