@@ -74,15 +74,17 @@ def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
         checkpoint = msgspec.json.decode(content, type=Checkpoint)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedLog(f"{path} cannot be read: {error}") from error
-    if not _is_possible(checkpoint):
+    # A repair leaves one that lists no segments, and keeps only the start.
+    end_offset = checkpoint.end_offset if checkpoint.segments else read_flushed_offset(disk, folder)
+    if not _is_possible(checkpoint, end_offset):
         raise DamagedLog(f"{path} describes no log that can exist")
     return checkpoint
 
 
-def _is_possible(checkpoint: Checkpoint) -> bool:
+def _is_possible(checkpoint: Checkpoint, end_offset: int) -> bool:
     """A CRC vouches only for the device. Recovery deletes by these numbers, and holds them in 64 bits."""
     return (
-        0 <= checkpoint.start_offset <= checkpoint.end_offset
+        0 <= checkpoint.start_offset <= end_offset
         and all(-(2**31) <= epoch < 2**31 for epoch, _ in checkpoint.epochs)
         and all(first.end_offset == second.base_offset for first, second in itertools.pairwise(checkpoint.segments))
         and all(map(_is_possible_segment, checkpoint.segments))
