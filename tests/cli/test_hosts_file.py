@@ -75,3 +75,10 @@ def test_a_restart_waits_for_fenced_brokers_and_for_replicas_outside_the_isr():
     brokers = {1: BrokerImage(1, 0, {}), 2: BrokerImage(2, 0, {}), 3: BrokerImage(3, 0, {}, is_fenced=True)}
     image = ClusterImage(brokers=brokers, topics={"t": topic})
     assert shortcomings(image, [1, 2, 3]) == ["broker 3 is not serving", "t-1 waits for broker 2"]
+
+
+@pytest.mark.parametrize("title", ["host", "Brokers", '"Hostname",'])
+def test_a_title_is_not_taken_for_a_host(tmp_path, title):
+    with pytest.raises(SettingsError, match=r"line 1: .* looks like a title"):
+        read(tmp_path, f"{title}\nk1\n")
+    assert read(tmp_path, "ops@broker\n") == [Machine("ops", "broker", None, None)]

@@ -19,6 +19,7 @@ from ottla.broker.startup_topics import create_possible, keep_creating, read_sta
 from ottla.cli.cluster.member import refuse_cluster_folder, when_parent_ends
 from ottla.cli.health import showing_health, tell_systemd
 from ottla.cli.scheduling import scheduling
+from ottla.cli.services import log_to
 from ottla.cli.version import version_line
 from ottla.host import system_host
 from ottla.host.loop import fastest_loop
@@ -46,11 +47,6 @@ def serve_until_stopped(
     if variables := read_environment(os.environ):
         logger.info("read from the environment: %s", ", ".join(entry.origin for entry in variables))
     serve(prepared(*loaded), extras._replace(topics=topics))
-
-
-def log_to(*handlers: logging.Handler) -> None:
-    line = "%(asctime)s %(levelname)s %(message)s"
-    logging.basicConfig(level=logging.INFO, format=line, datefmt="%Y-%m-%d %H:%M:%S", handlers=handlers)
 
 
 def prepared(settings: Settings, warnings: Sequence[str]) -> Settings:

@@ -10,7 +10,8 @@ from ottla.broker.settings import Settings, load_settings
 from ottla.cli.background.detaching import PYTHON_MODULE, detach, run_detached
 from ottla.cli.background.log_file import BoundedFileHandler
 from ottla.cli.background.pid_files import pid_file
-from ottla.cli.process import Extras, log_to, logger, prepared, serve
+from ottla.cli.process import Extras, logger, prepared, serve
+from ottla.cli.services import log_to
 from ottla.errors import OttlaError
 
 

@@ -37,12 +37,13 @@ def scheduler(target: Target, session_timeout: int, create_topics: bool) -> None
     import signal
 
     from ottla.apps.delays.scheduler import Scheduler
+    from ottla.cli.services import log_to
     from ottla.host.loop import fastest_loop
 
     if not 100 <= session_timeout < 2**31:
         raise click.BadParameter("it must be from 100ms to 24d.", param_hint="--session-timeout")
     target.reach()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    log_to(logging.StreamHandler())
 
     async def schedule() -> None:
         stop = asyncio.Event()

@@ -9,6 +9,7 @@ from ottla.textfiles.lines import read_lines
 
 _SEPARATORS = " \t,;|\uff0c\uff1b\u3000"
 _QUOTES = "\"'"
+_TITLE = re.compile(r"(host|hostname|server|broker|machine|node|address|name)(e?s)?", re.IGNORECASE)
 _LINE = re.compile(rf"(?P<machine>[^{_SEPARATORS}]*)(?P<file>.*)", re.DOTALL)
 # No part can start with a dash, or hold anything that ssh would expand in a ProxyCommand.
 _MACHINE = re.compile(
@@ -42,6 +43,8 @@ def read_hosts(file: Path) -> list[Machine]:
             continue
         try:
             machine = _read_line(text)
+            if not numbers and _TITLE.fullmatch(_unquoted(text)):
+                raise ValueError(f"{text} looks like a title. Put # before it, or if it is a host, a user@")
             if number in guessed and not text.isascii():
                 raise ValueError("the line is not UTF-8. Save the file as UTF-8")
             if (first := numbers.setdefault(machine, number)) != number:
