@@ -138,3 +138,8 @@ def test_a_partition_forgets_the_producer_silent_longest_also_after_a_restart(st
             batch = batch_of(b"a", producer_id=producer_id, producer_epoch=0, base_sequence=0)
             assert wire.produce("t", batch).error_code == 0
         assert [one for one, _ in broker.partition("t").log.producers.items()] == [producer_id - 1, producer_id]
+
+
+def test_names_that_collide_are_found_within_one_request(wire):
+    request = CreateTopicsRequest([NewTopic(name, 1, 1) for name in ("a.b", "a_b", "a-b")], validate_only=True)
+    assert [result.error_code for result in wire.call(apis.CREATE_TOPICS, request).topics] == [0, 17, 0]

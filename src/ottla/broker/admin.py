@@ -32,7 +32,7 @@ async def commit_each(
         try:
             return rule(draft, item)
         except Refusal as refusal:
-            return refusal
+            return refusal.with_traceback(None)  # Which would keep a kilobyte of frames for each item.
 
     try:
         verdicts = await broker.commit(

@@ -139,6 +139,11 @@ class Draft:
     def partitions_before(self) -> int:
         return sum(len(topic.partitions) for topic in self._base.topics.values() if topic.name not in INTERNAL_TOPICS)
 
+    @functools.cached_property
+    def names_by_spelling(self) -> dict[str, str]:
+        """Topics as metrics would name them. `create_topic` adds to it, and it may have some that are deleted."""
+        return {name.replace(".", "_"): name for name in self.image.topics}
+
     def add(self, change: Change) -> None:
         self.changes.append(change)
         image = self.image

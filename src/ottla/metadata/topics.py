@@ -44,11 +44,10 @@ def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     image = draft.image
     check_name_is_free(image, plan.name)
     _check_room(draft, plan.name, plan.partition_count)
-    if "." in plan.name or "_" in plan.name:  # Metric names have one character for both.
-        spelling = plan.name.replace(".", "_")
-        if twin := next((name for name in image.topics if name.replace(".", "_") == spelling), None):
-            message = f"Topic '{plan.name}' collides with '{twin}': names cannot differ only in '.' and '_'."
-            raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
+    spelling = plan.name.replace(".", "_")  # Metric names have one character for both.
+    if (twin := draft.names_by_spelling.get(spelling)) in image.topics:
+        message = f"Topic '{plan.name}' collides with '{twin}': names cannot differ only in '.' and '_'."
+        raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
     if plan.replication_factor < 1:
         raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, "A topic needs at least one replica; -1 is the default.")
     if plan.partition_count < 1:
@@ -56,6 +55,7 @@ def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     states = _new_partitions(draft, plan.partition_count, plan.replication_factor, plan.placements, random)
     topic = TopicImage(plan.name, new_id(random), tuple(states), plan.overrides)
     draft.add(TopicCreated(topic))
+    draft.names_by_spelling[spelling] = plan.name
     draft.new_partitions += len(states)
     return topic
 
