@@ -1,5 +1,6 @@
 """Runs a broker as a child process, which can be stopped, killed and started again on the same port."""
 
+import os
 import random
 import re
 import signal
@@ -15,6 +16,9 @@ from typing import Self
 from tests.support.waiting import wait_until
 
 HOST = "127.0.0.1"
+
+# For every process that a test or a benchmark starts. One that wants a console sets console.enabled and console.port.
+os.environ["OTTLA_NO_CONSOLE"] = "1"
 
 
 def free_ports(count: int) -> list[int]:

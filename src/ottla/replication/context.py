@@ -11,6 +11,7 @@ from ottla.protocol.batch import BatchHeader
 from ottla.protocol.markers import Marker
 from ottla.replication.config import ReplicationConfig
 from ottla.replication.leadership import Leadership
+from ottla.replication.tally import Tally
 from ottla.replication.throttle import Throttle
 from ottla.storage.folders import PartitionKey
 
@@ -26,6 +27,7 @@ class Context:
         self.image = ClusterImage()
         # Until then, no controller can have fenced this broker without its knowing.
         self.session_deadline_ms = -math.inf
+        self.tally = Tally()
         self.leader_throttle = Throttle(host.clock)
         self.follower_throttle = Throttle(host.clock)
         # The last small batch that a fetch was waiting for, between its base and end offsets.

@@ -271,6 +271,7 @@ class Fetch:
 
     def _refuse(self, result: FetchedPartition, refusal: Refusal) -> None:
         self._has_refused = True
+        self._context.tally.failed_fetches[refusal.code] += 1
         is_unknown_to_client = refusal.code == ErrorCode.KAFKA_STORAGE_ERROR and self._caller.version < 6
         result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER if is_unknown_to_client else refusal.code
         result.high_watermark = result.last_stable_offset = -1
@@ -285,7 +286,12 @@ class Fetch:
         last_topic = None
         for entry, result in results:
             marks = (result.log_start_offset, result.last_stable_offset, result.high_watermark)
-            is_pending = result.error_code or result.diverging_epoch is not None or bool(result.records)
+            if (records := result.records) and entry.partition is not None:
+                if session.is_follower:
+                    entry.partition.traffic.replication_bytes_out += len(records)
+                else:
+                    entry.partition.traffic.bytes_out += len(records)
+            is_pending = records or result.error_code or result.diverging_epoch is not None
             if is_pending or marks != entry.sent:
                 if entry.topic != last_topic:
                     last_topic = name = entry.topic

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ottla.host import Clock, Timer
 from ottla.host.tasks import Tasks
+from ottla.replication.tally import Tally
 from ottla.storage.config import NEVER
 from ottla.storage.flushing import checkpoint, flush
 from ottla.storage.log import Log
@@ -15,12 +16,23 @@ _RETRY_MS = 200
 
 
 class Flusher:
-    __slots__ = ("_clock", "_flushed", "_is_running", "_log", "_tasks", "_timer", "_wants_checkpoint", "_wants_flush")
+    __slots__ = (
+        "_clock",
+        "_flushed",
+        "_is_running",
+        "_log",
+        "_tally",
+        "_tasks",
+        "_timer",
+        "_wants_checkpoint",
+        "_wants_flush",
+    )
 
-    def __init__(self, log: Log, clock: Clock, tasks: Tasks, flushed: Callable[[], None]) -> None:
+    def __init__(self, log: Log, clock: Clock, tasks: Tasks, tally: Tally, flushed: Callable[[], None]) -> None:
         self._log = log
         self._clock = clock
         self._tasks = tasks
+        self._tally = tally
         self._flushed = flushed
         self._timer: Timer | None = None
         self._wants_flush = self._wants_checkpoint = self._is_running = False
@@ -50,6 +62,7 @@ class Flusher:
         log = self._log
         while not log.is_closed:
             is_due = self._wants_flush or log.flush_due_offset > log.flushed_offset
+            began_ms = self._clock.monotonic_ms()
             try:
                 if self._wants_checkpoint:
                     self._wants_checkpoint = False  # If this one fails, the periodic checkpoint makes up for it.
@@ -59,6 +72,8 @@ class Flusher:
                     await flush(log)
                 else:
                     break
+                self._tally.flushes += 1
+                self._tally.flush_ms += self._clock.monotonic_ms() - began_ms
             except OSError as error:
                 logger.warning("cannot flush %s yet: %s", log.folder, error.strerror)
                 self._wants_flush = is_due

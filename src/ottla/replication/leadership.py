@@ -71,6 +71,12 @@ class Leadership:
         """Where the longest log in sync starts."""
         return min([own_start_offset, *(follower.start_offset for follower in self._awaited)])
 
+    def greatest_lag(self, log_end_offset: int) -> int:
+        """In offsets, among the followers that have fetched under this epoch."""
+        return max(
+            (log_end_offset - one.end_offset for one in self._followers.values() if one.end_offset >= 0), default=0
+        )
+
     def has_follower(self, broker_id: int) -> bool:
         return broker_id in self._followers
 

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ottla.protocol.batch cimport BatchHeader
+from ottla.replication.tally cimport Traffic
 from ottla.storage.log cimport Log
 
 cdef int64_t TRANSACTIONAL, _HANDED_OVER_BYTES
@@ -16,6 +17,7 @@ cdef class Partition:
     cdef public object topic, key, index, config, state, leadership
     cdef public dict commit_watchers, append_watchers
     cdef public Log log
+    cdef readonly Traffic traffic
     cdef public int64_t leader_epoch
     cdef public bint is_offline
 

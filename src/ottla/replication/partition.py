@@ -26,6 +26,7 @@ from ottla.replication.config import PartitionConfig
 from ottla.replication.context import Context
 from ottla.replication.flusher import Flusher
 from ottla.replication.leadership import Contact, Leadership
+from ottla.replication.tally import Traffic
 from ottla.replication.waiters import OffsetWaiters, Outcome
 from ottla.storage.errors import DamagedLog
 from ottla.storage.log import Log
@@ -55,6 +56,7 @@ class Partition:
         self.key = (topic.topic_id, index)
         self.index = index
         self.log = log
+        self.traffic = context.tally.traffic.setdefault(topic.topic_id, Traffic())
         self.config = config
         self.state = topic.partitions[index]
         self.leader_epoch = -1
@@ -66,7 +68,7 @@ class Partition:
         self._awaiting_commit = OffsetWaiters(context.clock)
         self._awaiting_flush = OffsetWaiters(context.clock)
         self._awaiting_deletion = OffsetWaiters(context.clock)
-        self._flusher = Flusher(log, context.clock, context.tasks, self._advance)
+        self._flusher = Flusher(log, context.clock, context.tasks, context.tally, self._advance)
         self._next_complaint_ms = 0.0
         if log.flushed_offset < log.end_offset:  # Recovery found a tail, which may be only in the page cache.
             self._flusher.appended(rolled=False)
@@ -178,6 +180,9 @@ class Partition:
             rolled = log.append(batch, header, now_ms)
         except OSError as error:
             raise self.storage_refusal(error) from error
+        self.traffic.batches_in += 1
+        self.traffic.records_in += header.last_offset_delta + 1
+        self.traffic.bytes_in += len(batch)
         if rolled or log.flushes_by_count or log.flushes_by_time:
             self._flusher.appended(rolled=rolled)
         if self.append_watchers or self.commit_watchers:
@@ -356,6 +361,7 @@ class Partition:
                         ErrorCode.CORRUPT_MESSAGE, f"the leader's batch at offset {log.end_offset} is damaged"
                     )
                 rolled |= log.append(batch, header, now_ms)
+                self.traffic.replication_bytes_in += len(batch)
         except OSError as error:
             raise self.storage_refusal(error) from error
         finally:

@@ -1,7 +1,7 @@
 """Keeps this broker's set of partitions in step with the metadata, and finds the one that a request names."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ottla.host.clock import Pacer
 from ottla.metadata.elections import DAMAGED
@@ -52,6 +52,10 @@ class Replicas:
         partition = self.partitions.get(key)
         return key in self._unopened if partition is None else partition.is_offline
 
+    @property
+    def unopened(self) -> Collection[PartitionKey]:
+        return self._unopened.keys()
+
     def led(self, topic_name: str) -> dict[int, Partition]:
         topic = self.context.image.topics.get(topic_name)
         held = (self.partitions.get((topic.topic_id, i)) for i in range(len(topic.partitions))) if topic else ()
@@ -90,12 +94,11 @@ class Replicas:
         self, before: ClusterImage, image: ClusterImage
     ) -> tuple[list[tuple[PartitionKey, Partition | None]], list[tuple[TopicImage, int]]]:
         """Returns the replicas that are no longer ours, closed, and those that have no log yet."""
-        gone_keys = [
-            (topic_id, index)
-            for topic_id, topic in before.topics_by_id.items()
-            if topic_id not in image.topics_by_id
-            for index in range(len(topic.partitions))
-        ]
+        gone_keys: list[PartitionKey] = []
+        for topic_id, topic in before.topics_by_id.items():
+            if topic_id not in image.topics_by_id:
+                gone_keys += ((topic_id, index) for index in range(len(topic.partitions)))
+                self.context.tally.traffic.pop(topic_id, None)
         missing = []
         retried = {topic_id for (topic_id, _), error in self._unopened.items() if isinstance(error, OSError)}
         affects_all = _shared_by_topics(before) != _shared_by_topics(image)
@@ -120,6 +123,8 @@ class Replicas:
         context, is_new_epoch = self.context, state.leader_epoch != partition.leader_epoch
         if is_new_epoch:
             self._stop_following(partition)
+        if state.leader == context.broker_id and state is not partition.state:
+            self._count_changes(partition.state, state)
         partition.update(state, config)
         if partition.is_offline:
             self._resign(partition.key, state)
@@ -133,6 +138,12 @@ class Replicas:
         elif state.needs_positions and self._reported_epoch(state) in (None, DAMAGED):
             log = partition.log
             context.report(partition.key, PositionReport(state.leader_epoch, log.epochs.latest, log.end_offset))
+
+    def _count_changes(self, before: PartitionState, led: PartitionState) -> None:
+        tally = self.context.tally
+        tally.elections_won += before.leader != led.leader
+        tally.isr_shrinks += sum(one not in led.isr for one in before.isr)
+        tally.isr_expands += sum(one not in before.isr and one != led.leader for one in led.isr)
 
     def _stop_following(self, partition: Partition) -> None:
         if (fetcher := self._fetchers.get(partition.state.leader)) is not None:

@@ -39,6 +39,10 @@ class TransactionCoordinator:
         self._shard_count = 0
         self._shard = functools.lru_cache(1024)(self._find_shard)
 
+    @property
+    def shards(self) -> list[Shard]:
+        return list(self._shards.values())
+
     def follow(self, image: ClusterImage, led: Mapping[int, Partition]) -> None:
         """Takes a new image, and the partitions of __transaction_state that this broker leads in it."""
         self._shard.cache_clear()

@@ -1,0 +1,25 @@
+# C types for meter.py.
+
+cimport cython
+
+cdef object perf_counter
+
+
+@cython.final
+cdef class Histogram:
+    cdef readonly tuple bounds
+    cdef readonly list counts
+    cdef readonly double total
+
+    @cython.locals(index=Py_ssize_t, bound=double)
+    cpdef observe(self, double value)
+
+
+@cython.final
+cdef class RequestMeter:
+    cdef readonly list latencies
+    cdef double _began_s
+    cdef bint _is_deferred
+
+    @cython.locals(histogram=Histogram, now_s=double)
+    cpdef answered(self, int key, double began_s)
