@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ottla.broker.choose_store import choose_store
 from ottla.broker.cluster_view import ClusterView
@@ -28,6 +28,9 @@ from ottla.replication.replicas import Replicas
 from ottla.storage.errors import DiskFailure, UnusableFolder
 from ottla.storage.folders import DataFolders
 
+if TYPE_CHECKING:
+    from ottla.broker.metrics.monitor import Monitor
+
 T = TypeVar("T")
 
 _FLUSHES_AT_ONCE = 8
@@ -48,6 +51,7 @@ class Broker:
         self._controller = Controller(self._context, settings, self._store, self._view, self._membership)
         self.services = Services(settings, self._view, self._replicas, self._groups)
         self.listeners = Listeners(self.services)
+        self.monitor: Monitor | None = None
 
     @property
     def addresses(self) -> list[str]:
@@ -59,6 +63,11 @@ class Broker:
 
     async def _start(self) -> None:
         await self.listeners.bind()  # First, so that a taken port leaves no folder behind.
+        if self._settings.metrics_port >= 0:
+            from ottla.broker.metrics import monitor
+
+            self.monitor = monitor.Monitor(self.services, self.listeners)
+            await self.monitor.start()
         with _folder_errors():
             await self._register()
         await self._view.apply()  # Recovers the logs.
@@ -73,6 +82,11 @@ class Broker:
 
         self.services.transactions.producer_ids.give(await self._view.commit(enter))
         self._start_rounds()
+        self._enter_phase(None)
+
+    def _enter_phase(self, phase: str | None) -> None:
+        if self.monitor is not None:
+            self.monitor.phase = phase
 
     async def _register(self) -> None:
         settings, folders, log = self._settings, self._folders, self._view.log
@@ -130,6 +144,7 @@ class Broker:
             self._tasks.spawn(work)
 
     async def _stop(self) -> None:
+        self._enter_phase("stopping")
         if self._settings.controlled_shutdown_enable and self._tasks.failure is None:
             await self._unless_failing(self._membership.leave())
         self._stop_serving()
@@ -164,6 +179,8 @@ class Broker:
 
     async def _release(self) -> None:
         self._stop_serving()
+        if self.monitor is not None:
+            self.monitor.close()
         self._replicas.close()
         try:
             await self._tasks.close()

@@ -57,6 +57,7 @@ class _Parked(msgspec.Struct):
     correlation_id: int
     response: asyncio.Future[Any] | Promise[Any]
     is_mute: bool = False  # Not a reply, but the time for which the next request is held back.
+    began_s: float | None = None  # By the meter, if there is one.
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -67,6 +68,7 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, services: Services, gate: Gate, door: Door) -> None:
         self._services = services
         self._agenda = services.tasks.agenda
+        self._meter = services.request_meter
         self._gate, self._listener = gate, gate.listener
         self._door = door
         self._guest_past = ""  # The limit despite which it was let in, in case it is a broker.
@@ -206,6 +208,8 @@ class Connection(asyncio.BufferedProtocol):
             if response.cancelled():
                 raise HangUp("the broker is stopping")
             result = response.result()
+            if first.began_s is not None and self._meter is not None:
+                self._meter.answered(exchange.key, first.began_s)
             if isinstance(result, Exception):
                 if isinstance(result, LastWord):
                     last = exchange.response.frame(result.response, b"", correlation_id, exchange.response_tags)
@@ -220,7 +224,9 @@ class Connection(asyncio.BufferedProtocol):
 
     def _serve_arrived(self) -> None:
         frames, outbox, parked = self._frames, self._outbox, self._parked
-        served = 0
+        served, meter = 0, self._meter
+        if meter is not None:
+            meter.begin()
         while (frame := frames.peek()) is not None:
             if outbox.is_full:
                 break
@@ -234,6 +240,8 @@ class Connection(asyncio.BufferedProtocol):
             served += 1
             frames.consume(frame)
             self._serve(frame)
+            if meter is not None:
+                meter.served(frame)
 
     def _take_turn(self) -> None:
         self._awaits_turn = False
@@ -278,8 +286,9 @@ class Connection(asyncio.BufferedProtocol):
         if login.awaits_bare_token:
             trade = self._services.tasks.spawn(_contained(handle_bare(login, bytes(frame))))
             trade.add_done_callback(self._proceed)
+            began_s = None if self._meter is None else self._meter.defer()
             self._may_pipeline = False
-            self._parked.append(_Parked(exchange_for(SASL_AUTHENTICATE.key, 0), 0, trade))
+            self._parked.append(_Parked(exchange_for(SASL_AUTHENTICATE.key, 0), 0, trade, False, began_s))
             return False
         login.admit(key := int.from_bytes(frame[:2]))
         if self._guest_past:
@@ -360,7 +369,8 @@ class Connection(asyncio.BufferedProtocol):
             self._may_pipeline = False
             answer = answer if isinstance(answer, asyncio.Future) else self._services.tasks.spawn(_contained(answer))
             answer.add_done_callback(self._proceed)
-        self._parked.append(_Parked(exchange, correlation_id, answer))
+        began_s = None if self._meter is None else self._meter.defer()
+        self._parked.append(_Parked(exchange, correlation_id, answer, False, began_s))
 
 
 def _client_id_in(frame: memoryview) -> str:

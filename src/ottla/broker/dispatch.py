@@ -20,6 +20,7 @@ from ottla.protocol.schema import Message
 class Exchange(msgspec.Struct, frozen=True):
     """One version of one API."""
 
+    key: int
     request: Layout
     handle: Callable[[Services, Call, Any], Any]
     guard_and_handle: Callable[[Services, Call, Any], Any]  # For a principal that ACLs restrict.
@@ -40,8 +41,9 @@ def exchange_for(key: int, version: int) -> Exchange:
             raise MalformedMessage(f"{api.name} version {version} is not served")
         # The body cannot be read, and the answer is in the one layout that every client knows (KIP-511).
         refuse = api_versions.refuse_version
-        return Exchange(layout_of(Message, 0, False), refuse, refuse, api.response_layout(0))
+        return Exchange(key, layout_of(Message, 0, False), refuse, refuse, api.response_layout(0))
     return Exchange(
+        key,
         api.request_layout(version),
         route.handle,
         guarded(route.permission, route.handle),

@@ -38,6 +38,10 @@ class Listeners:
         services.view.on_applied.append(self._follow_quotas)
         self.bound: list[Listener] = []  # With the ports that they got.
 
+    @property
+    def connections(self) -> int:
+        return len(self._connections)
+
     async def bind(self) -> None:
         """Takes the ports. Clients wait in the backlog until `start`."""
         await self._door.resolve_overrides()

@@ -112,7 +112,7 @@ class RepeatedProduce:
         except TooMuchWork:
             return None
         except Refusal as refusal:
-            refuse(version, result := ProducedPartition(partition.index), refusal)
+            refuse(self._broker, version, result := ProducedPartition(partition.index), refusal)
             return self._failure(shape, result)
         appended_ms = header.max_timestamp if header.attributes & LOG_APPEND_TIME else -1
         log = partition.log
@@ -126,6 +126,8 @@ class RepeatedProduce:
         return answer
 
     def _settle(self, answer: Promise[Reply], shape: _Shape, reply: bytes, code: ErrorCode) -> None:
+        if code:
+            self._broker.replicas.context.tally.failed_produces[code] += 1
         answer.set_result(self._failure(shape, ProducedPartition(shape.partition.index, code)) if code else reply)
 
     def _failure(self, shape: _Shape, result: ProducedPartition) -> ProduceResponse:

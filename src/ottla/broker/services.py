@@ -33,6 +33,7 @@ from ottla.transactions.coordinator import TransactionCoordinator
 from ottla.transactions.producer_ids import ProducerIds
 
 if TYPE_CHECKING:
+    from ottla.broker.metrics.meter import RequestMeter
     from ottla.broker.security.login import Login
 
 T = TypeVar("T")
@@ -79,6 +80,7 @@ class Services:
         self.authorizer = Authorizer(settings, view.log, self.host.clock) if settings.authorizer_class_name else None
         self.memory = Memory(settings, self.host.clock)
         self.meters = Meters(settings, self.host.clock)
+        self.request_meter: RequestMeter | None = None  # With metrics.port.
         self.fetch_sessions = Sessions(replicas.context)
         self.reads_from_followers = replicas.context.config.reads_from_followers
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))

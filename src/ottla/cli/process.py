@@ -18,6 +18,8 @@ from ottla.broker.settings.environment import read_environment
 from ottla.broker.startup_topics import create_possible, keep_creating, read_startup_topics
 from ottla.cli.cluster.member import refuse_cluster_folder, when_parent_ends
 from ottla.cli.health import showing_health, tell_systemd
+from ottla.cli.log_format import reformat_log
+from ottla.cli.own_console import check_console, console_beside_broker, wants_console
 from ottla.cli.scheduling import scheduling
 from ottla.cli.services import log_to
 from ottla.cli.version import version_line
@@ -35,6 +37,7 @@ class Extras(NamedTuple):
     health_file: Path | None = None
     is_supervised: bool = False
     on_ready: Callable[[], None] = lambda: None
+    has_console_by_default: bool = False
 
 
 def serve_until_stopped(
@@ -44,13 +47,19 @@ def serve_until_stopped(
     log_to(logging.StreamHandler())
     loaded = load_settings(file, environ=os.environ, overrides=overrides, data_dir=data_dir, port=port)
     topics = read_startup_topics(os.environ)
+    reformat_log(loaded[0].log_format)
     if variables := read_environment(os.environ):
         logger.info("read from the environment: %s", ", ".join(entry.origin for entry in variables))
+<<<<<<< Updated upstream
     serve(prepared(*loaded), extras._replace(topics=topics))
+=======
+    serve(prepared(*loaded), extras._replace(topics=topics, has_console_by_default=True))
+>>>>>>> Stashed changes
 
 
 def prepared(settings: Settings, warnings: Sequence[str]) -> Settings:
     """With the broker's id, which may have to be generated."""
+    reformat_log(settings.log_format)
     for warning in warnings:
         logger.warning("%s", warning)
     refuse_cluster_folder(settings)
@@ -65,6 +74,9 @@ async def _identified(settings: Settings) -> Settings:
 
 
 def serve(settings: Settings, extras: Extras) -> None:
+    reformat_log(settings.log_format, broker=settings.broker_id)
+    if wants_console(settings, extras.has_console_by_default):
+        check_console(settings)
     with asyncio.Runner(loop_factory=fastest_loop) as runner:
         runner.run(_serve(settings, extras))
 
@@ -84,7 +96,11 @@ async def _serve(settings: Settings, extras: Extras) -> None:
             addresses = ", ".join(broker.addresses)
             logger.info("%s: broker %d ready on %s, data in %s", version_line(), settings.broker_id, addresses, folders)
             tell_systemd("READY=1")
+            if broker.monitor is not None:
+                logger.info("metrics are at %s", broker.monitor.url)
             extras.on_ready()
+            if wants_console(settings, extras.has_console_by_default):
+                await companions.enter_async_context(console_beside_broker(settings, broker.listeners.bound))
             endings = [asyncio.ensure_future(stop.wait()), asyncio.ensure_future(broker.wait_for_failure())]
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             logger.info("stopping")

@@ -4,9 +4,10 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from ottla.cli.output import visible
+from ottla.cli.log_format import formatter
 from ottla.cli.records.stopping import terminable
 
+<<<<<<< Updated upstream
 _LINE, _TIME = "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"
 
 
@@ -22,13 +23,19 @@ def log_to(*handlers: logging.Handler, names_process: bool = False) -> None:
     line = _LINE.replace("%(message)s", "[%(process)d] %(message)s") if names_process else _LINE
     for handler in handlers:
         handler.setFormatter(_Escaping(line, _TIME))
+=======
+
+def log_to(*handlers: logging.Handler) -> None:
+    for handler in handlers:
+        handler.setFormatter(formatter())
+>>>>>>> Stashed changes
     logging.basicConfig(level=logging.INFO, handlers=handlers)
 
 
 @contextlib.contextmanager
 def running_as_service(until_stopped: bool) -> Iterator[None]:
     """For work that may be cut off anywhere. If it is meant to run until it is stopped, that is no failure."""
-    (handler := logging.StreamHandler()).setFormatter(_Escaping(_LINE, _TIME))
+    (handler := logging.StreamHandler()).setFormatter(formatter())
     logger = logging.getLogger("ottla")
     level = logger.level
     logger.addHandler(handler)

@@ -54,6 +54,10 @@ class GroupCoordinator:
         self._partition_counts: dict[bytes, int] = {}  # By topic id, in the last image.
         self._expiring: asyncio.Task[None] | None = None
 
+    @property
+    def shards(self) -> list[Shard]:
+        return list(self._shards.values())
+
     def follow(self, image: ClusterImage, led: Mapping[int, Partition]) -> None:
         """Takes a new image, and the partitions of __consumer_offsets that this broker leads in it."""
         counts = {topic_id: len(topic.partitions) for topic_id, topic in image.topics_by_id.items()} if led else {}

@@ -75,7 +75,7 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
             except TooMuchWork:
                 deferred.append(_Deferred(partition, batch, None, result))
             except Refusal as refusal:
-                refuse(version, result, refusal)
+                refuse(broker, version, result, refusal)
                 has_refused = True
     if deferred:
         if not _admit_at_once(broker.transactions.admission, call, request, deferred):
@@ -103,7 +103,7 @@ async def _finish(
                 rules = one.partition.config.batches
                 one.batch, one.header = await broker.host.workers.run(validate, one.batch, rules, clock.now_ms())
         except Refusal as refusal:
-            refuse(call.version, one.result, refusal)
+            refuse(broker, call.version, one.result, refusal)
             continue
         valid.append(one)
         if one.header is not None and one.header.attributes & TRANSACTIONAL:
@@ -174,7 +174,7 @@ def _append_admitted(
                 admission.check_order(one.partition, header, refusals.get(one.partition))
             _append(request.acks, one.partition, one.batch, header, now_ms, one.result, unacknowledged)
         except Refusal as refusal:
-            refuse(call.version, one.result, refusal)
+            refuse(broker, call.version, one.result, refusal)
             has_refused = True
     return has_refused
 
@@ -196,7 +196,8 @@ def _append(
         unacknowledged.append((partition, end_offset, result))
 
 
-def refuse(version: int, result: ProducedPartition, refusal: Refusal) -> None:
+def refuse(broker: Services, version: int, result: ProducedPartition, refusal: Refusal) -> None:
+    broker.replicas.context.tally.failed_produces[refusal.code] += 1
     known_from, stand_in = _STAND_INS.get(refusal.code, (0, refusal.code))
     result.error_code = refusal.code if version >= known_from else stand_in
     result.error_message = str(refusal)
@@ -234,6 +235,7 @@ def _promise(
         nonlocal remaining, has_failed
         if code:
             result.error_code, result.base_offset, has_failed = code, -1, True
+            broker.replicas.context.tally.failed_produces[code] += 1
         remaining -= 1
         if not remaining:
             if has_failed:

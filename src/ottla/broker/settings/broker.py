@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from ottla.broker.settings.facts import DAY_MS, HOUR_MS, MIB, MINUTE_MS, DefaultFor, Facts, Kind, Support
+from ottla.broker.settings.facts import DAY_MS, HOUR_MS, MIB, MINUTE_MS, DefaultFor, Facts, Kind
 from ottla.broker.settings.limits import LimitSettings
 from ottla.broker.settings.listeners import Listener
 from ottla.broker.settings.topic import TopicSettings
 
 _TOPIC = TopicSettings()
+_OWN = "Ottla's own setting."
 
 
 class Settings(LimitSettings, frozen=True, kw_only=True):
@@ -49,15 +50,40 @@ class Settings(LimitSettings, frozen=True, kw_only=True):
     fetch_max_bytes: Annotated[
         int, Facts(Kind.INT, "The most record bytes in a fetch reply. Its first batch is always whole.", low=1024)
     ] = 55 * MIB
-    console_enabled: Annotated[
-        bool,
+
+    metrics_port: Annotated[
+        int, Facts(Kind.INT, f"The HTTP port for metrics and health checks. -1 means none. {_OWN}", 0, 65535, also=-1)
+    ] = -1
+    metrics_host: Annotated[
+        str, Facts(Kind.STRING, f"The address for that port. An empty one is every interface. {_OWN}")
+    ] = "127.0.0.1"
+    log_format: Annotated[
+        str | None,
         Facts(
-            Kind.BOOLEAN,
-            "Whether the web console starts with the broker. Ottla's own setting.",
-            support=Support.STORED,
-            missing_feature="web console",
+            Kind.STRING,
+            f"The form of its own log. Unset: `OTTLA_LOG_FORMAT`, or text. {_OWN}",
+            choices=("text", "json"),
         ),
-    ] = True
+    ] = None
+    console_enabled: Annotated[bool, Facts(Kind.BOOLEAN, f"Whether the web console starts with the broker. {_OWN}")] = (
+        True
+    )
+    console_host: Annotated[
+        str, Facts(Kind.STRING, f"Where the console listens. Other than on loopback, it needs a password. {_OWN}")
+    ] = "127.0.0.1"
+    console_port: Annotated[int, Facts(Kind.INT, f"The console's port. 0 is any free one. {_OWN}", 0, 65535)] = 9000
+    console_password: Annotated[
+        str | None, Facts(Kind.PASSWORD, f"What the console asks for. Unset: `OTTLA_CONSOLE_PASSWORD`. {_OWN}")
+    ] = None
+    console_read_only: Annotated[bool, Facts(Kind.BOOLEAN, f"Whether the console refuses changes. {_OWN}")] = False
+    console_allowed_hosts: Annotated[
+        tuple[str, ...],
+        Facts(Kind.LIST, f"Further names by which browsers reach the console, as through a proxy. {_OWN}"),
+    ] = ()
+    console_client_config: Annotated[
+        str | None,
+        Facts(Kind.STRING, f"A client's properties file, with the console's own credentials for the cluster. {_OWN}"),
+    ] = None
 
     zookeeper_connect: Annotated[
         str | None,

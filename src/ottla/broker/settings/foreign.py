@@ -79,7 +79,8 @@ IGNORED: Final = (
         listener.name. log.cleaner.io.max.bytes.per.second log.dir.failure.timeout.ms
         log.flush.start.offset.checkpoint.interval.ms log.local.retention. log.message.downconversion.enable
         log.message.format.version log.message.timestamp.difference.max.ms log.preallocate log.remote.
-        max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.
+        max.request.partition.size.limit metadata.log. metadata.max. metric.reporters metrics.jmx.
+        metrics.num.samples metrics.recording.level metrics.sample.window.ms
         offsets.commit.required.acks offsets.topic.compression.codec producer.id.expiration.check.interval.ms
         remote. replica.fetch.backoff.ms replica.fetch.min.bytes
         replica.high.watermark.checkpoint.interval.ms replication.quota. request.timeout.ms
