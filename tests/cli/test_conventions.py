@@ -166,6 +166,9 @@ def test_a_shell_is_offered_the_names_that_are_safe_to_type(ottla, deaf):
     assert offered("ottla topics describe or") == offered("ottla doctor --topic or") == ["orders"]
     assert offered("ottla groups reset bil") == ["billing"]
     assert offered(f"ottla topics describe -b {address(deaf)} or") == []
+    as_bash_cuts_it, ottla.environment["OTTLA_BOOTSTRAP_SERVERS"] = ottla.bootstrap.replace(":", " : "), address(deaf)
+    assert offered(f"ottla consume -b {as_bash_cuts_it} or") == ["orders"]
+    assert offered(f"ottla doctor --bootstrap-server = {as_bash_cuts_it} --topic = or") == ["orders"]
     assert "_OTTLA_COMPLETE=zsh_complete" in ottla("completion zsh").stdout
 
 
@@ -216,3 +219,8 @@ def test_a_name_that_is_no_text_and_a_closed_output_get_no_traceback(ottla, monk
     assert "cannot be written in utf-8" in ottla("consume orders --group \udcff", 1).stderr
     monkeypatch.setattr(sys, "stdout", None)
     assert main(["topics", "create", "unseen", "-b", ottla.bootstrap], standalone_mode=False) is None
+
+
+def test_a_reset_says_which_lines_of_its_file_it_leaves_out(ottla, tmp_path):
+    (file := tmp_path / "saved.csv").write_text("billing,orders,0,0\nBilling,orders,1,0\n")
+    assert "such as 'Billing'" in ottla(f"groups reset billing --from-file {file} --dry-run").stderr

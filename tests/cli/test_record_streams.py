@@ -195,3 +195,8 @@ def test_an_import_says_that_records_without_a_time_get_one(cluster):
     said = Operator(cluster.bootstrap_servers)("import timeless", input='{"value":"v","timestamp":-1}').stderr
     assert "They get the present time" in said
     assert cluster.records("timeless")[0].timestamp > 0
+
+
+@pytest.mark.parametrize(("text", "lines"), [(b"a\rb\r", [b"a", b"b"]), (b"a\rb\n", [b"a\rb"]), (b"a\rb", [b"a\rb"])])
+def test_a_lone_cr_ends_lines_only_in_a_file_that_ends_so(text, lines):
+    assert [line for _, line in sources.Source("file", io.BytesIO(text), None).lines()] == lines

@@ -27,6 +27,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
         return command
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if "_OTTLA_COMPLETE" in os.environ:
+            from click.shell_completion import add_completion_class
+
+            from ottla.cli.bash_words import WholeWords
+
+            add_completion_class(WholeWords)
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         with without_traceback():
             return super().invoke(ctx)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ottla.client.records import TopicPartition
@@ -33,11 +33,13 @@ def as_csv(plans: Sequence[ResetPlan], *, current: bool = False, name_groups: bo
     return text.getvalue()
 
 
-def read_offsets(file: Path, group_id: str) -> Offsets:
-    """The lines that name this group, or no group."""
+def read_offsets(file: Path, group_id: str, warn: Callable[[str], object] = lambda line: None) -> Offsets:
+    """The lines that name this group, or no group. It warns of the others, whose group may be misspelt."""
     groups = read_offsets_by_group(file)
     if not (offsets := groups.get(None) or groups.get(group_id)):
         raise OperationError(f"{file} has no offsets for group {group_id!r}. {_FORM}")
+    if others := [repr(name) for name in groups if name not in (None, group_id)]:
+        warn(f"Warning: {file} has lines for other groups, such as {others[0]}, which are left out.")
     return offsets
 
 

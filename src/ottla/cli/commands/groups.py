@@ -263,7 +263,7 @@ def reset(
     from ottla.operations.topics import merged_selection
 
     [(kind, value)] = given
-    goal = read_offsets(value, group) if kind == "file" else Goal(kind, int(value))
+    goal = read_offsets(value, group, note) if kind == "file" else Goal(kind, int(value))
     plan = target.run(lambda admin: plan_reset(admin, group, goal, merged_selection(selections) or None))
     if export:
         click.echo(as_csv([plan]), nl=False)

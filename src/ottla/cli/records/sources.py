@@ -58,7 +58,8 @@ class Source(NamedTuple):
             cause = "it starts as UTF-16, but is damaged or cut short here or soon after. Save it again, as UTF-8."
             raise self.refusal(number + 1, cause) from None
         if rest := b"".join(pieces):
-            yield from enumerate(_split(rest + b"\n", ends_at_cr), number + 1)
+            has_only_cr = not number and rest.endswith(b"\r")  # As some spreadsheets save text on a Mac.
+            yield from enumerate(_split(rest + b"\n", ends_at_cr or has_only_cr), number + 1)
 
     def _rewind(self) -> None:
         if self.start is not None:
