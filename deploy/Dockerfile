@@ -15,6 +15,8 @@ COPY deploy/entrypoint.sh deploy/healthcheck.sh /opt/ottla/bin/
 RUN useradd --uid 1000 --user-group --home-dir /var/lib/ottla --no-create-home ottla \
     && install -d -o ottla -g root -m 775 /var/lib/ottla
 ENV PATH=/opt/ottla/bin:$PATH
+# Nothing could reach a console on the container's loopback. KAFKA_CONSOLE_ENABLED=true starts it.
+ENV OTTLA_NO_CONSOLE=1
 USER 1000
 # The data goes to ./ottla-data, unless log.dirs says otherwise.
 WORKDIR /var/lib/ottla

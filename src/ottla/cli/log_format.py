@@ -14,17 +14,19 @@ VARIABLE = "OTTLA_LOG_FORMAT"
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return visible(super().formatMessage(record))  # A file's name or a client's id is anybody's text.
+        return visible(super().formatMessage(record))  # The name of a file, a group or a client is anybody's text.
 
 
 class _Json(logging.Formatter):
-    def __init__(self, fields: dict[str, object]) -> None:
+    def __init__(self, fields: dict[str, object], names_process: bool) -> None:
         super().__init__()
-        self._fields = fields
+        self._fields, self._names_process = fields, names_process
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         line = {"time": time, "level": record.levelname, "logger": record.name, **self._fields}
+        if self._names_process:
+            line["process"] = record.process
         line["message"] = visible(record.getMessage())
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info).encode(errors="replace").decode()
@@ -39,14 +41,15 @@ def chosen_format(setting: str | None = None) -> str:
     return name
 
 
-def formatter(setting: str | None = None, **fields: object) -> logging.Formatter:
-    """`fields` go into each line of JSON."""
+def formatter(setting: str | None = None, broker: int | None = None, names_process: bool = False) -> logging.Formatter:
+    """Only JSON names the broker."""
     if chosen_format(setting) == "json":
-        return _Json(fields)
-    return _Text("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+        return _Json({} if broker is None else {"broker": broker}, names_process)
+    process = "[%(process)d] " if names_process else ""
+    return _Text(f"%(asctime)s %(levelname)s {process}%(message)s", "%Y-%m-%d %H:%M:%S")
 
 
-def reformat_log(setting: str | None, **fields: object) -> None:
+def reformat_log(setting: str | None, broker: int | None = None) -> None:
     """For a broker, once it has read its settings."""
     for handler in logging.getLogger().handlers:
-        handler.setFormatter(formatter(setting, **fields))
+        handler.setFormatter(formatter(setting, broker))

@@ -17,7 +17,7 @@ FIRST_DELAY_S = 3  # Long enough for someone who killed a broker to see the othe
 MAX_DELAY_S = 60
 STEADY_S = 10  # A run that served for this long was no part of a crash loop.
 _READ_BYTES = 1 << 16
-_READY = re.compile(r" INFO .*\bready on \S+:\d+")
+_READY = re.compile(r"\bINFO\b.*\bready on \S+:\d+")
 
 
 def restart_delay_s(last_delay_s: int, served_s: float) -> int:

@@ -35,6 +35,8 @@ def bring_up(folder: ClusterFolder, wishes: Wishes, detach: bool) -> None:
         start_detached(folder, plan)
     addresses = ",".join(broker.address for broker in survey(folder).brokers)
     say(f"cluster ready on {addresses}")
+    if (state := presence.read_state(folder)) and state.console:
+        say(state.console)
     say(f"Logs are in {folder.logs}. Stop it with {folder.command('down')}.")
 
 

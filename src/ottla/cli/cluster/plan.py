@@ -9,6 +9,7 @@ from ottla.broker.settings import Settings, load_settings
 from ottla.broker.settings.listeners import PROTOCOLS
 from ottla.cli.background.detaching import OTTLA
 from ottla.cli.cluster.folder import HOST, ClusterError, ClusterFolder, Place, Shape
+from ottla.cli.own_console import check_console, wants_console
 from ottla.metadata.stores.sqlite import refuse_if_retired
 from ottla.textfiles.entry import Entry
 from ottla.textfiles.properties import read_properties
@@ -63,12 +64,24 @@ def plan_start(folder: ClusterFolder, wishes: Wishes) -> Plan:
         if advice := _OWNED_KEYS.get(key):
             origin = f"{entry.origin}:" if entry.origin else "--override"
             raise ClusterError(f"{origin} {key}: `ottla cluster` decides this setting for each broker. {advice}.")
-    if (replicas := settings_of(folder, plan).default_replication_factor) > brokers:
+    settings = settings_of(folder, plan)
+    _check_metrics_ports(settings.metrics_port, plan.shape)
+    if wants_console(settings):
+        check_console(settings)
+    if (replicas := settings.default_replication_factor) > brokers:
         raise ClusterError(
             f"--override default.replication.factor={replicas}: no topic could be created with --brokers {brokers}. "
             "Lower it, or raise --brokers."
         )
     return plan
+
+
+def _check_metrics_ports(first: int, shape: Shape) -> None:
+    if first > 0 and (first + shape.brokers - 1 > 65535 or abs(first - shape.port) < shape.brokers):
+        raise ClusterError(
+            f"metrics.port={first}: the brokers take {shape.brokers} ports from there on for metrics, "
+            f"which must end by 65535 and keep clear of their own, from {shape.port}. Choose another."
+        )
 
 
 def plan_change(folder: ClusterFolder, running: Plan, wishes: Wishes) -> Plan:
@@ -89,7 +102,7 @@ def plan_change(folder: ClusterFolder, running: Plan, wishes: Wishes) -> Plan:
 
 
 def settings_of(folder: ClusterFolder, plan: Plan) -> Settings:
-    """Those of the first broker. The others' differ only in id, port and folder."""
+    """Those of the first broker. The others' differ only in id, ports and folder."""
     place = folder.places(plan.shape)[0]
     overrides = _overrides(folder, plan, place)
     file = Path(plan.shape.settings_file) if plan.shape.settings_file else None
@@ -99,7 +112,12 @@ def settings_of(folder: ClusterFolder, plan: Plan) -> Settings:
 def command_of(folder: ClusterFolder, plan: Plan, place: Place) -> list[str]:
     options = ["--supervised", f"--data-dir={place.data_dir}", f"--port={place.port}"]
     options += filter(None, [plan.shape.settings_file])
-    return [*OTTLA, "serve", *options, *(f"--override={override}" for override in _overrides(folder, plan, place))]
+    # The supervisor runs the one console.
+    overrides = [one for one in _overrides(folder, plan, place) if not one.lstrip().startswith("console.")]
+    overrides.append("console.enabled=false")
+    if (metrics_port := settings_of(folder, plan).metrics_port) > 0:
+        overrides.append(f"metrics.port={metrics_port + place.port - plan.shape.port}")
+    return [*OTTLA, "serve", *options, *(f"--override={override}" for override in overrides)]
 
 
 def defaults_for(brokers: int) -> list[str]:

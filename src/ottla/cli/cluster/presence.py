@@ -40,6 +40,7 @@ class State(msgspec.Struct, frozen=True):
     brokers: dict[int, ProcessState]
     answer: Answer | None  # To the last request.
     ending: str | None  # Once all have stopped: what went wrong in stopping, or "".
+    console: str = ""  # Where it is, or why there is none.
 
 
 def claim(folder: ClusterFolder) -> BinaryIO:

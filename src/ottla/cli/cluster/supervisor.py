@@ -7,13 +7,15 @@ import signal
 import time
 from collections.abc import Callable, Iterable
 
+from ottla.broker.settings import Listener
 from ottla.cli.cluster import presence
 from ottla.cli.cluster.child import Child
-from ottla.cli.cluster.folder import ClusterError, ClusterFolder
+from ottla.cli.cluster.folder import HOST, ClusterError, ClusterFolder
 from ottla.cli.cluster.logs import Logs
 from ottla.cli.cluster.plan import Plan, command_of, plan_change, settings_of
 from ottla.cli.cluster.preflight import check_places
 from ottla.cli.cluster.presence import Answer, State
+from ottla.cli.own_console import console_beside, wants_console
 from ottla.errors import OttlaError
 from ottla.metadata.stores.sqlite import write_lock_holder
 
@@ -28,7 +30,7 @@ class _StopAsked(Exception):
 def supervise(folder: ClusterFolder, plan: Plan, echoes: bool, on_ready: Callable[[], None] = lambda: None) -> None:
     """Returns when a signal has asked it to stop, and every broker has."""
     with selectors.DefaultSelector() as selector:
-        supervisor = _Supervisor(folder, plan, Logs(folder, echoes), selector)
+        supervisor = _Supervisor(folder, plan, Logs(folder, echoes, settings_of(folder, plan).log_format), selector)
         # Before the lock, since whoever sees that held may signal at once.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, REQUEST_SIGNAL):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
@@ -45,6 +47,7 @@ class _Supervisor:
         self._is_stop_asked = self._has_request = False
         self._answer: Answer | None = None
         self._published: State | None = None
+        self._console_news = ""
 
     def hear(self, number: int, _frame: object) -> None:
         if number == REQUEST_SIGNAL:
@@ -56,11 +59,13 @@ class _Supervisor:
         try:
             self._publish()
             self._carry_out(self._plan)
-            on_ready()
-            while True:
-                self._tend_until(lambda: self._has_request)
-                self._has_request = False
-                self._answer_request()
+            with self._console():
+                self._publish()
+                on_ready()
+                while True:
+                    self._tend_until(lambda: self._has_request)
+                    self._has_request = False
+                    self._answer_request()
         except _StopAsked:
             self._logs.say("INFO", "stopping")
         finally:
@@ -69,6 +74,18 @@ class _Supervisor:
         if trouble:
             raise ClusterError(trouble)
         self._logs.say("INFO", "stopped cleanly")
+
+    def _console(self) -> contextlib.AbstractContextManager[object]:
+        def log(level: str, line: str) -> None:
+            self._console_news = self._console_news or line
+            self._logs.say(level, line)
+
+        settings = settings_of(self._folder, self._plan)
+        if not wants_console(settings):
+            return contextlib.nullcontext()
+        (first,), places = settings.listeners, self._folder.places(self._plan.shape)
+        brokers = [[Listener(first.name, HOST, place.port, first.protocol)] for place in places]
+        return console_beside(settings, brokers, str(self._folder.path), log)
 
     def _answer_request(self) -> None:
         if request := presence.read_request(self._folder):
@@ -153,7 +170,7 @@ class _Supervisor:
 
     def _publish(self, ending: str | None = None) -> None:
         brokers = {broker_id: child.state for broker_id, child in self._children.items()}
-        state = State(os.getpid(), self._plan, brokers, self._answer, ending)
+        state = State(os.getpid(), self._plan, brokers, self._answer, ending, self._console_news)
         if state != self._published:
             with contextlib.suppress(OSError):  # A full disk must not stop the cluster. The next tick tries again.
                 presence.write_state(self._folder, state)

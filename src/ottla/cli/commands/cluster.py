@@ -110,6 +110,8 @@ def up(
 
     FILE has settings for every broker, and is remembered. Passwords belong there: anyone can read a command line.
 
+    One web console starts with it, on 127.0.0.1:9000. With metrics.port=N, the brokers' metrics are on N, N+1, ...
+
     With --hosts it starts a broker for each line of the file, `[user@]host[:port] [settings file]`, and returns.
     Nothing restarts those if they die.
 

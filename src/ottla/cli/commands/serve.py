@@ -30,12 +30,13 @@ def serve(
     """Run one broker until Ctrl-C or SIGTERM.
 
     FILE is a Kafka server.properties. None is needed. Variables such as KAFKA_NUM_PARTITIONS win over FILE, and
-    options win over both.
+    options win over both. The web console starts with it, on 127.0.0.1:9000.
 
     \b
     Examples:
       ottla serve
       ottla serve --port 19092 --override num.partitions=3
+      ottla serve --override metrics.port=9404 --override console.enabled=false
       ottla serve config/server.properties
       KAFKA_CREATE_TOPICS=orders:6:1 ottla serve
     """

@@ -1,0 +1,1 @@
+"""`ottla demo`: a temporary cluster, and a shop that keeps it busy."""
