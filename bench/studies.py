@@ -25,6 +25,7 @@ STUDIES = {
     "producing": Study("producing"),
     "consuming": Study("consuming"),
     "listener": Study("listener"),
+    "monitoring": Study("monitoring"),
     "ingest": Study("ingest"),
     "console": Study("console"),
     "delays": Study("delays", needs_disk=True),  # On tmpfs, its scratch file would be memory that is not counted.

@@ -50,11 +50,7 @@ def serve_until_stopped(
     reformat_log(loaded[0].log_format)
     if variables := read_environment(os.environ):
         logger.info("read from the environment: %s", ", ".join(entry.origin for entry in variables))
-<<<<<<< Updated upstream
-    serve(prepared(*loaded), extras._replace(topics=topics))
-=======
     serve(prepared(*loaded), extras._replace(topics=topics, has_console_by_default=True))
->>>>>>> Stashed changes
 
 
 def prepared(settings: Settings, warnings: Sequence[str]) -> Settings:

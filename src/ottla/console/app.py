@@ -19,6 +19,7 @@ from starlette.staticfiles import StaticFiles
 
 from ottla.console.arguments import read_arguments, read_body, read_json
 from ottla.console.config import ConsoleConfig
+from ottla.console.exporter import scrape
 from ottla.console.failures import Failure, Refusal, failure_of
 from ottla.console.guard import Doorkeeper, Guard
 from ottla.console.pages import Pages
@@ -67,6 +68,7 @@ class Console:
         return [
             route("/", self._home),
             route("/api/clusters", self._clusters),
+            route("/metrics", scrape, self.watches),
             route("/login", self._login_page),
             route("/login", self._login, method="POST"),
             route("/api/logout", self._logout, method="POST"),
