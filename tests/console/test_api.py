@@ -11,9 +11,12 @@ import pytest
 from ottla import TopicPartition
 from ottla.console.config import ClusterConfig, StoreConfig
 from ottla.console.routes import ACTIONS, DOWNLOADS, PAGES
+from ottla.protocol.batch import Record
+from ottla.protocol.markers import Identity
 from ottla.testing import Cluster
 from tests.console.serving import Served
 from tests.console.staging import FIRST_MS, dead_letters, fill
+from tests.support.brokers import ThreadBroker
 from tests.support.processes import free_ports
 from tests.support.scenes import open_transaction
 
@@ -114,6 +117,12 @@ def test_a_download_has_the_records_and_its_csv_no_formula(console, cluster, pro
         assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
 
 
+def test_a_group_with_an_empty_id_does_not_spoil_the_sample(cluster, admin):
+    admin.alter_group_offsets("", {TopicPartition("orders", 0): 10})
+    with Served(cluster.bootstrap_servers) as console:
+        assert "../a b?" in [one["group_id"] for one in console.get("/groups")["items"]]
+
+
 def test_a_group_is_reset_as_previewed_and_deleted(console, admin):
     admin.alter_group_offsets("resets", {TopicPartition("orders", 0): 10})
     (change,) = console.get("/group/reset", id="resets", to="shift", value="-3")["changes"]
@@ -153,6 +162,19 @@ def test_an_open_transaction_is_aborted_but_not_as_a_hanging_one(console, cluste
     console.post("/transactions/abort-hanging", 400, topic="ledger", partition=0, start_offset=0)
     console.post("/transactions/abort", id="teller")
     console.until("/transactions", lambda one: not one["open"]["total"])
+
+
+def test_a_hanging_transaction_is_listed_and_aborted(tmp_path):
+    with ThreadBroker(tmp_path) as broker, Served(address := f"127.0.0.1:{broker.port}") as console:
+        console.post("/topics", name="t")
+        _producer = open_transaction(address, "t", "known")
+        # The broker refuses a client's write outside a transaction that its coordinator knows.
+        broker.on_loop(lambda: broker.partition("t").append_records([Record(None, b"", FIRST_MS)], Identity(777, 0)))
+        (hanging,) = console.until("/transactions", lambda one: one["hanging"])["hanging"]
+        assert hanging["producer_id"] == 777
+        assert "abort-hanging?topic=t&amp;partition=0&amp;start_offset=1" in console.page("/transactions")
+        console.post("/transactions/abort-hanging", topic="t", partition=0, start_offset=1)
+        console.until("/transactions", lambda one: not one["hanging"] and one["open"]["total"])
 
 
 def test_only_the_plan_that_was_seen_is_carried_out(console, cluster, producer):
@@ -217,6 +239,37 @@ def test_it_outlives_the_only_broker_that_it_was_told_of_and_a_cluster_that_is_a
             assert console.get("/topics/t/records")["records"][0]["value"]["data"] == "still"
             assert console.request("GET", "/api/clusters/away").json["error"]["code"] == "unavailable"
             assert "Unreachable" in console.request("GET", "/").text
+
+
+def test_a_move_is_called_off_and_its_throttle_lifted(console, cluster, admin):
+    cluster.create_topic("stuck", 1, [1])
+    cluster.cut(2, 1)
+    try:
+        wanted = {"topics": "stuck", "brokers": "2"}
+        console.post(
+            "/moves", fingerprint=console.get("/moves/plan", **wanted)["fingerprint"], throttle="1MB", **wanted
+        )
+        console.until("/moves", lambda one: one["moving"]["total"])
+        assert "Moving: 0 of 1 partition done" in console.page("/moves")
+        console.post("/moves/cancel")
+    finally:
+        cluster.heal()
+    assert console.until("/moves", lambda one: not one["moving"]["total"])["job"]["state"] == "cancelled"
+    console.until("/topics/stuck/settings", lambda each: all(one["source"] != "topic" for one in each))
+    assert admin.describe_topics(["stuck"])["stuck"].partitions[0].replicas == (1,)
+
+
+def test_samples_come_often_only_while_somebody_looks(cluster, console, monkeypatch):
+    monkeypatch.setattr("ottla.console.watch._WATCHED_S", 0)
+    with Served(cluster.bootstrap_servers, idle_interval_ms=3_600_000, interval_ms=1) as idle:
+        first_ms = idle.get("")["taken_ms"]
+        for n in range(3):  # Each takes a sample of the other console's.
+            console.post("/topics", name=f"unnoticed-{n}")
+        assert idle.get("")["taken_ms"] == first_ms
+    monkeypatch.undo()
+    with Served(cluster.bootstrap_servers, idle_interval_ms=3_600_000) as watched:
+        first_ms = watched.get("")["taken_ms"]
+        watched.until("", lambda one: one["taken_ms"] > first_ms)
 
 
 def test_the_charts_survive_a_restart(cluster, tmp_path):

@@ -35,7 +35,11 @@ def page(browser):
 def press(page, name):
     """In the dialog, if one is open."""
     scope = page.locator("dialog[open]") if page.locator("dialog[open]").count() else page.locator("main")
-    scope.locator("a, button").filter(has_text=re.compile(rf"^\s*{name}\s*$"), visible=True).first.click()
+    control = scope.locator("a, button").filter(has_text=re.compile(rf"^\s*{name}\s*$"), visible=True).first
+    control.wait_for()
+    page.wait_for_load_state()  # A button does nothing until the scripts are there.
+    control.click()
+    page.wait_for_load_state()
 
 
 def enter(page, **fields):
@@ -65,7 +69,7 @@ def test_a_topic_from_its_creation_to_its_deletion(page, console, admin, cluster
     page.get_by_label("Change retention.ms", exact=True).click()
     enter(page, value="7200000")
     press(page, "Save")
-    expect(page.locator("tbody tr").first).to_contain_text("7200000 2h")
+    expect(page.locator("tbody tr").first).to_contain_text("7200000 (2h)")
     press(page, "Records")
     page.wait_for_url("**/records")
     press(page, "Send a record")
@@ -214,6 +218,21 @@ def test_an_open_page_follows_a_brokers_death_and_return(page):
         press(page, "Elect preferred leaders")
         told(page, "Elected 1 preferred leader")
         assert cluster.leader("t") == 1
+        page.close()  # Before the console, which it would report as missing.
+
+
+def test_an_open_page_keeps_the_last_sample_while_the_cluster_is_away(page, kafka_broker, monkeypatch):
+    monkeypatch.setattr("ottla.console.watch._SAMPLER_TIMEOUT_MS", 2000)
+    kafka_broker.create_topic("kept")
+    with Served(kafka_broker.bootstrap_servers) as console:
+        console.until("/topics", lambda one: one["total"])
+        page.goto(f"{console.root}/topics")
+        kafka_broker.kill()
+        expect(page.locator("main")).to_contain_text(re.compile("The cluster does not answer.*kept", re.S))
+        assert "This page keeps trying" in console.page("/topics/kept/settings", 503)
+        kafka_broker.restart()
+        expect(page.locator(".notice")).to_have_count(0)
+        page.close()
 
 
 def test_signing_in_on_a_narrow_screen_and_choosing_a_theme(browser, cluster):

@@ -39,13 +39,11 @@ def plot(series: Sequence[Sequence[Point]], unit: str = "count", *, is_labelled:
     if not is_labelled:
         return Plot(curves, [], [], [], not any(values))
     moments = [datetime.fromtimestamp(at_ms / 1000) for at_ms, _ in series[0]]
-    is_long = series[0][-1][0] - series[0][0][0] > 43_200_000
-    times = [f"{moments[(len(moments) - 1) * i // 4]:{'%a %H:%M' if is_long else '%H:%M'}}" for i in range(5)]
+    span_ms = series[0][-1][0] - series[0][0][0]
+    clock = "%a %H:%M" if span_ms > 43_200_000 else "%H:%M" if span_ms > 600_000 else "%H:%M:%S"
+    times = [f"{moments[(len(moments) - 1) * quarter // 4]:{clock}}" for quarter in range(5)]
     readings = [
-        [
-            f"{moment:{'%a %H:%M' if is_long else '%H:%M:%S'}}",
-            *(formatting.NONE if v is None else label(v) for _, v in row),
-        ]
+        [f"{moment:{clock}}", *(formatting.NONE if value is None else label(value) for _, value in row)]
         for moment, *row in zip(moments, *series, strict=True)
     ]
     return Plot(curves, [label(top), label(top / 2), "0"], times, readings, not values)
