@@ -211,13 +211,20 @@ def test_apache_kafka_serves_its_repaired_log(tmp_path):
             wire.create_topic("t")
             for value in (b"first", b"second", b"third"):
                 wait_until(functools.partial(produce, value), "a leader")
+            wire.create_topic("indexed")
+            for _ in range(20):
+                wait_until(lambda: wire.produce("indexed", batch_of(bytes(3000), b"x")).error_code == 0, "a leader")
         log("verify", kafka.data_dir)
         assert 'control="leader_change"' in log("dump", kafka.data_dir)
         assert "in use by a broker" in log("repair", kafka.data_dir, "--yes", code=1)
         kafka.stop()
+        index = (kafka.data_dir / "indexed-0" / FIRST).with_suffix(".index")
+        log("verify", index.parent)
+        index.write_bytes(index.read_bytes()[:-1] + bytes([index.read_bytes()[-1] ^ 1]))
+        assert index.name in log("verify", index.parent, code=5)
         path = kafka.data_dir / "t-0" / FIRST
         path.write_bytes(path.read_bytes().replace(b"second", b"broken"))
-        assert "Repaired 1 partition" in log("repair", kafka.data_dir, "--yes")
+        assert "Repaired 2 partitions" in log("repair", kafka.data_dir, "--yes")
         kafka.start()
         with Wire(kafka.port) as wire:
             wait_until(functools.partial(produce, b"fourth"), "a leader")
