@@ -44,6 +44,7 @@ class Cluster:
         self._refreshing = asyncio.Lock()
         self._refresh_due_ms = -math.inf
         self._doubts = 0
+        self.first_cluster_id: str | None = None  # As a bootstrap server gave it.
         self._is_closed = False
 
     def close(self) -> None:
@@ -106,14 +107,14 @@ class Cluster:
             self._failed_at_ms[address] = self.host.clock.monotonic_ms()
             raise
 
-    def any_broker(self) -> Address:
+    def any_broker(self, *, only_bootstrap: bool = False) -> Address:
         """By chance, so that a broker with old news is not asked for ever; but one that failed lately comes last."""
         long_ago_ms = self.host.clock.monotonic_ms() - 2 * self.config.request_timeout_ms
 
         def last_failure_ms(address: Address) -> float:
             return max(self._failed_at_ms.get(address, long_ago_ms), long_ago_ms)
 
-        addresses = [*self.metadata.brokers.values(), *self._bootstrap]
+        addresses = [*(() if only_bootstrap else self.metadata.brokers.values()), *self._bootstrap]
         self.host.random.shuffle(addresses)
         return min(addresses, key=last_failure_ms)
 
@@ -149,6 +150,7 @@ class Cluster:
             request = MetadataRequest(topics, self._creates_topics)
             response = await self.call(self.any_broker(), apis.METADATA, request)
             check(response.error_code, "reading the metadata")
+            self.first_cluster_id = self.first_cluster_id or response.cluster_id
             self.metadata.update(response, self._topics)
             if doubts == self._doubts:
                 self._refresh_due_ms = self.host.clock.monotonic_ms() + self.config.metadata_max_age_ms

@@ -36,7 +36,12 @@ async def ping(cluster: Cluster) -> None:
 
 async def describe_cluster(cluster: Cluster) -> ClusterDescription:
     async def attempt() -> ClusterDescription:
-        connection = await cluster.connect(cluster.any_broker())
+        found = await ask(only_bootstrap=False)
+        # A wrongly advertised address can lead to another cluster.
+        return found if found.cluster_id == cluster.first_cluster_id else await ask(only_bootstrap=True)
+
+    async def ask(only_bootstrap: bool) -> ClusterDescription:
+        connection = await cluster.connect(cluster.any_broker(only_bootstrap=only_bootstrap))
         knows_fenced = connection.version(apis.DESCRIBE_CLUSTER) >= _FIRST_VERSION_WITH_FENCED_BROKERS
         request = DescribeClusterRequest(include_fenced_brokers=knows_fenced)
         response = await connection.call(apis.DESCRIBE_CLUSTER, request)
