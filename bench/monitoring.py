@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import random
 import statistics
 import time
 from pathlib import Path
@@ -12,15 +13,16 @@ import ottla
 from bench.frames import Writer
 from bench.link import Link
 from bench.report import markdown
-from tests.support.processes import HOST, BrokerProcess, free_ports
+from tests.support.processes import HOST, BrokerProcess, consecutive_ports
 from tests.support.waiting import wait_until
 
 TARGET_PERCENT = 3
 _IN_FLIGHT = 5
-_BURSTS_PER_TURN = 400
-_TURNS_PER_ROUND = 25
-_MAX_SECONDS = 40
-_LOOK_INTERVAL_S = 2  # Prometheus usually asks every 15 s, and a page of the console this often.
+_BURSTS_PER_TURN = 250
+_TURNS_PER_ROUND = 16
+_BROKERS_PER_SETUP = 3  # Two processes of one program can differ by more than the target.
+_MAX_SECONDS = 30
+_LOOK_INTERVAL_S = 1  # Prometheus usually asks every 15 s.
 
 
 class _Watched:
@@ -63,53 +65,50 @@ class _Watched:
 
 
 def report(folder: Path, rounds: int) -> str:
-    metrics, console = free_ports(2)
-    setups: dict[str, tuple[dict[str, object], tuple[int, str] | None]] = {
-        "nothing": ({}, None),
-        "nothing, a second broker": ({}, None),
-        "metrics": ({"metrics.port": metrics}, (metrics, "/metrics")),
-        "console": ({"console.enabled": "true", "console.port": console}, (console, "/metrics")),
-    }
     with contextlib.ExitStack() as stack:
-        watched = {}
-        for number, (name, (settings, page)) in enumerate(setups.items()):
-            broker = stack.enter_context(BrokerProcess(folder / str(number), settings))
-            with ottla.Admin(broker.address) as admin:
-                admin.create_topic("t")
-            watched[name] = one = _Watched(broker, stack.enter_context(Link(broker.port)), page)
-            wait_until(one.look, f"the {name}", interval_s=0.1)
+        watched = {
+            name: [_start(stack, folder / f"{name} {number}", name) for number in range(_BROKERS_PER_SETUP)]
+            for name in ("nothing", "nothing again", "metrics", "console")
+        }
+        order = [one for some in watched.values() for one in some]
+        for one in order:
+            wait_until(one.look, "a page of metrics", interval_s=0.1)
+        for one in order:
             one.take_turn()
             one.costs_us.clear()
-        deadline_s, order = time.monotonic() + _MAX_SECONDS, list(watched.values())
+        deadline_s, shuffle = time.monotonic() + _MAX_SECONDS, random.Random(0).shuffle
         for _ in range(rounds * _TURNS_PER_ROUND):
-            order.append(order.pop(0))
+            shuffle(order)
             for one in order:
                 one.take_turn()
             if time.monotonic() > deadline_s:
                 break
-        rows = [_row(name, one, watched["nothing"]) for name, one in watched.items()]
+        rows = [_row(name, some, watched["nothing"]) for name, some in watched.items()]
     heading = ["watched by", "CPU µs/request", "more", "target", "met", "broker MB", "console MB"]
     return (
-        f"Monitoring: one-record produces, {_IN_FLIGHT} in flight, to brokers that take short turns. Each is scraped "
-        f"after every {_LOOK_INTERVAL_S} s of its work. The second broker shows the noise.\n\n"
-        f"{markdown([heading, *rows])}"
+        f"Monitoring: one-record produces, {_IN_FLIGHT} in flight. Each row has {_BROKERS_PER_SETUP} brokers, and all "
+        f"take short turns in random order. One that is watched is scraped after every {_LOOK_INTERVAL_S:g} s of its "
+        f"work. The second row shows the noise.\n\n{markdown([heading, *rows])}"
     )
 
 
-def _row(name: str, one: _Watched, plain: _Watched) -> list[str]:
-    cost_us = statistics.fmean(one.costs_us)
-    more = 100 * (cost_us / statistics.fmean(plain.costs_us) - 1)
-    verdict = (
-        ["", ""]
-        if name.startswith("nothing")
-        else [f"under {TARGET_PERCENT}%", "yes" if more < TARGET_PERCENT else "NO"]
-    )
-    own, beside = one.process.memory_info().rss, sum(child.memory_info().rss for child in one.process.children())
-    return [
-        name,
-        f"{cost_us:.2f}",
-        f"{more:+.1f}%",
-        *verdict,
-        f"{own / 1e6:.0f}",
-        f"{beside / 1e6:.0f}" if beside else "",
-    ]
+def _start(stack: contextlib.ExitStack, folder: Path, watcher: str) -> _Watched:
+    port = consecutive_ports(1)
+    setups: dict[str, dict[str, object]] = {
+        "metrics": {"metrics.port": port},
+        "console": {"console.enabled": "true", "console.port": port},
+    }
+    broker = stack.enter_context(BrokerProcess(folder, setups.get(watcher)))
+    with ottla.Admin(broker.address) as admin:
+        admin.create_topic("t")
+    return _Watched(broker, stack.enter_context(Link(broker.port)), (port, "/metrics") if watcher in setups else None)
+
+
+def _row(name: str, some: list[_Watched], plain: list[_Watched]) -> list[str]:
+    cost_us, plain_us = (statistics.fmean(cost for one in each for cost in one.costs_us) for each in (some, plain))
+    more = 100 * (cost_us / plain_us - 1)
+    verdict = [f"under {TARGET_PERCENT}%", "yes" if more < TARGET_PERCENT else "NO"]
+    process = some[0].process
+    own, beside = process.memory_info().rss, sum(child.memory_info().rss for child in process.children())
+    memory = [f"{own / 1e6:.0f}", f"{beside / 1e6:.0f}" if beside else ""]
+    return [name, f"{cost_us:.2f}", f"{more:+.1f}%", *(["", ""] if "nothing" in name else verdict), *memory]

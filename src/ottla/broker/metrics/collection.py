@@ -1,7 +1,8 @@
 """Every metric of a broker, read from its parts at a scrape.
 
 The loop serves requests between any two lines, so what is walked is copied first. A walk that has nothing to write
-yields empty lines, for the same purpose.
+yields empty lines, for the same purpose. No container is kept for each partition: thousands would set off a full
+garbage collection, which holds the loop for longer than the whole scrape takes.
 """
 
 from collections import Counter
@@ -15,7 +16,6 @@ from ottla.broker.routes import ROUTES
 from ottla.broker.services import Services
 from ottla.metadata.image import NO_BROKER, ClusterImage, PartitionState
 from ottla.protocol.errors import ErrorCode
-from ottla.replication.partition import Partition
 
 _TRAFFIC = {
     "records_in": "Records appended as leader, with transaction markers.",
@@ -101,13 +101,15 @@ def _errors(counts: Mapping[ErrorCode, int]) -> list[tuple[str, int]]:
 
 
 def _traffic(broker: Services) -> Lines:
-    context, topics = broker.replicas.context, []
-    for topic_id, traffic in list(context.tally.traffic.items()):
+    context, places, counts = broker.replicas.context, [], []
+    for topic_id, traffic in dict(context.tally.traffic).items():
         if (topic := context.image.topics_by_id.get(topic_id)) is not None:
-            topics.append((labels(topic=topic.name), traffic))
+            places.append(labels(topic=topic.name))
+            counts.append(traffic)
         yield ""
     for field, meaning in _TRAFFIC.items():
-        yield from counter(f"ottla_topic_{field}_total", meaning, ((at, getattr(one, field)) for at, one in topics))
+        samples = zip(places, map(attrgetter(field), counts), strict=True)
+        yield from counter(f"ottla_topic_{field}_total", meaning, samples)
 
 
 def _replication(broker: Services) -> Lines:
@@ -156,12 +158,13 @@ def _by_state(counts: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
 
 
 def _logs(broker: Services) -> Lines:
-    tally, held = broker.replicas.context.tally, list[tuple[str, Partition]]()
+    tally, places = broker.replicas.context.tally, []
     yield from summary("ottla_log_flush_seconds", "Flushes that writes set off.", tally.flushes, tally.flush_ms / 1000)
-    for partition in list(broker.replicas.partitions.values()):
-        held.append((f'topic="{partition.topic}",partition="{partition.index}"', partition))  # No name needs escapes.
+    held = list(broker.replicas.partitions.values())
+    for partition in held:
+        places.append(f'topic="{partition.topic}",partition="{partition.index}"')  # No topic's name needs escapes.
         yield ""
     for field, meaning in _LOGS.items():
-        read = attrgetter(f"log.{field}")
-        yield from gauge(f"ottla_log_{field}", meaning, ((at, read(one)) for at, one in held))
-    yield from gauge("ottla_log_segments", "Its segments.", ((at, len(one.log.segments)) for at, one in held))
+        yield from gauge(f"ottla_log_{field}", meaning, zip(places, map(attrgetter(f"log.{field}"), held), strict=True))
+    segments = (len(partition.log.segments) for partition in held)
+    yield from gauge("ottla_log_segments", "Its segments.", zip(places, segments, strict=True))

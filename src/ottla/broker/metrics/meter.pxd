@@ -3,6 +3,7 @@
 cimport cython
 
 cdef object perf_counter
+cdef int _PRODUCE
 
 
 @cython.final
@@ -12,14 +13,17 @@ cdef class Histogram:
     cdef readonly double total
 
     @cython.locals(index=Py_ssize_t, bound=double)
-    cpdef observe(self, double value)
+    cpdef observe(self, double value, int times)
 
 
 @cython.final
 cdef class RequestMeter:
     cdef readonly list latencies
     cdef double _began_s
-    cdef bint _is_deferred
+    cdef int _noted, _open_key
+
+    @cython.locals(histogram=Histogram, now_s=double)
+    cpdef end(self, int served)
 
     @cython.locals(histogram=Histogram, now_s=double)
     cpdef answered(self, int key, double began_s)

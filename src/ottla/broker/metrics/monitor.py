@@ -73,7 +73,7 @@ class Monitor:
         while True:
             due_ms = self._clock.monotonic_ms() + _PULSE_MS
             await self._clock.sleep(_PULSE_MS)
-            self._loop_lag.observe(max(self._clock.monotonic_ms() - due_ms, 0) / 1000)
+            self._loop_lag.observe(max(self._clock.monotonic_ms() - due_ms, 0) / 1000, 1)
 
     async def _health(self) -> Page:
         return _verdict("it has failed" if self._broker.tasks.failure else None)
