@@ -240,8 +240,8 @@ class Connection(asyncio.BufferedProtocol):
             served += 1
             frames.consume(frame)
             self._serve(frame)
-            if meter is not None:
-                meter.served(frame)
+        if meter is not None:
+            meter.end(served)
 
     def _take_turn(self) -> None:
         self._awaits_turn = False
@@ -286,7 +286,10 @@ class Connection(asyncio.BufferedProtocol):
         if login.awaits_bare_token:
             trade = self._services.tasks.spawn(_contained(handle_bare(login, bytes(frame))))
             trade.add_done_callback(self._proceed)
-            began_s = None if self._meter is None else self._meter.defer()
+            began_s = None
+            if self._meter is not None:
+                self._meter.note(SASL_AUTHENTICATE.key)
+                began_s = self._meter.defer()
             self._may_pipeline = False
             self._parked.append(_Parked(exchange_for(SASL_AUTHENTICATE.key, 0), 0, trade, False, began_s))
             return False
@@ -341,6 +344,8 @@ class Connection(asyncio.BufferedProtocol):
             self._outbox.add([answer])
             return
         exchange = exchange_for(key, version)
+        if self._meter is not None:
+            self._meter.note(key)
         if answer is None:
             position = _HEADER_BYTES + max(client_id_bytes, 0)
             try:
