@@ -83,7 +83,7 @@ class Consumers(Workload):
                     await member.live()
             except HandlerFailed:
                 self.world.note("its handler has failed", by=name)
-            except BrokerError as error:  # A coordinator may go back to an earlier member id of this instance.
+            except BrokerError as error:  # See "Static members" in docs/classic-protocol.md.
                 if error.code != ErrorCode.FENCED_INSTANCE_ID or self.options["group_protocol"] != "classic":
                     raise
                 self.world.note(str(error), by=name)
