@@ -97,13 +97,12 @@ class Admission:
     def admit_at_once(
         self, transactional_id: str, producer: Identity, partitions: Sequence[Partition], adds: bool
     ) -> bool:
-        """`admit`, and True, if all are admitted without a wait. No marker can overtake then, so it takes no ticket."""
+        """`admit`, and True, if all are admitted without a wait. No marker can overtake then, so it takes no ticket.
+
+        The partitions are led here. One that has seen a later epoch of the producer refuses the append itself.
+        """
         wanted = []
         for partition in partitions:
-            try:
-                _check_locally(partition, producer)
-            except Refusal:
-                return False
             wanted.append((partition.topic, partition.index))
         return self._add_at_once(transactional_id, producer, wanted, EPOCH_PER_TRANSACTION if adds else None)
 

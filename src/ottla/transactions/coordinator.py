@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """The broker's way in to transactions: keeps a shard for each partition that it leads, and routes requests to them."""
 
 import functools
@@ -30,7 +31,7 @@ class TransactionCoordinator:
         refresh_metadata: Callable[[], Awaitable[None]],
     ) -> None:
         self._context, self._config = replicas.context, config
-        self._clock = replicas.context.clock
+        self._clock, self._now_ms = replicas.context.clock, replicas.context.clock.now_ms
         self.producer_ids = producer_ids
         self.admission = Admission(self._context, self.add, self.add_at_once)
         self.marking = Marking(replicas, self.admission.tickets, append_marker)
@@ -93,10 +94,10 @@ class TransactionCoordinator:
         return None if transaction is None else transaction.successor
 
     def _ending(self, producer: Identity, commits: bool, renews_epoch: bool) -> Rule:
-        now_ms, new_id = self._clock.now_ms, self.producer_ids.take
         if renews_epoch:
-            return lambda stored: rules.end_with_new_epoch(stored, producer, commits, now_ms(), new_id)
-        return lambda stored: rules.end(stored, producer, commits, now_ms())
+            new_id = self.producer_ids.take
+            return lambda stored: rules.end_with_new_epoch(stored, producer, commits, self._now_ms(), new_id)
+        return lambda stored: rules.end(stored, producer, commits, self._now_ms())
 
     async def add(
         self, transactional_id: str, producer: Identity, wanted: list[TopicPartition], version: int | None
@@ -121,7 +122,7 @@ class TransactionCoordinator:
     def _adding(self, producer: Identity, wanted: list[TopicPartition], version: int | None) -> Rule:
         if version is None:
             return lambda stored: rules.ready_for(stored, producer)
-        return lambda stored: rules.add_partitions(stored, producer, wanted, version, self._clock.now_ms())
+        return lambda stored: rules.add_partitions(stored, producer, wanted, version, self._now_ms())
 
     def unknown(self, wanted: list[TopicPartition]) -> list[TopicPartition]:
         topics = self._context.image.topics

@@ -70,7 +70,7 @@ class Marking:
         partition.check_role()
         check_marker(partition.log.producers.get(marker.producer_id), marker, has_own_epoch)
         end_offset = self._append(partition, marker)
-        if not has_own_epoch:  # Otherwise the marker's epoch itself keeps late writes out.
+        if not has_own_epoch and self._tickets.held:  # An epoch of its own keeps late writes out by itself.
             self._tickets.void(partition, marker.producer_id)
         return end_offset
 

@@ -11,8 +11,8 @@ cdef tuple PREPARED
 
 
 cdef class Shard:
-    cdef object _clock, _tasks, _courier, _timeouts, _loading
-    cdef dict _finishing
+    cdef object _clock, _tasks, _courier, _timeouts, _loading, _recording
+    cdef dict _finishing, _unrecorded
     cdef readonly Partition partition
     cdef readonly Journal journal
     cdef readonly dict transactions

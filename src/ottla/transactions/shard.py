@@ -2,7 +2,7 @@
 """The shell around the rules for one partition of __transaction_state: it appends, keeps time and finishes.
 
 The state is that at the end of the log. Nothing worked out from it, reply or marker, leaves before the high watermark
-gets there.
+gets there. Only the record that completes a transaction may lag, since a load comes to the same state without it.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from ottla.host import Timer
 from ottla.host.clock import Pacer
 from ottla.protocol.errors import Refusal
 from ottla.protocol.transactions_topic import decode_key, decode_value, encode_key, encode_value
@@ -31,6 +32,8 @@ COMMIT_TIMEOUT_MS = 5000
 # A request waits this long for the markers of the transaction before it. Kafka has the client back off and retry.
 PATIENCE_MS = 1000
 _RETRY_MS = 200
+# How long the record that completes a transaction may be put off. A busy producer's next record replaces it by then.
+COMPLETION_LAG_MS = 100
 _NOBODYS_KEY = encode_key("")  # No producer may use the empty id.
 
 T = TypeVar("T")
@@ -47,10 +50,16 @@ class Shard:
         self.transactions: dict[str, Transaction] = {}
         self._timeouts = Timeouts(self._clock.calendar, self._tasks, self._time_out)
         self._finishing: dict[str, asyncio.Task[None]] = {}
+        self._unrecorded: dict[str, Transaction] = {}  # Complete, though the log still has them as prepared.
+        self._recording: Timer | None = None
         self._loading = self._tasks.spawn(self._load()) if self.journal.status else None
 
     def close(self) -> None:
         self._timeouts.close()
+        if self._tasks.failure is None:  # After a failure nothing more is written.
+            self._record_completions()
+        if self._recording is not None:
+            self._recording.cancel()
         for work in (self._loading, *self._finishing.values()):
             if work is not None:
                 work.cancel()
@@ -120,6 +129,7 @@ class Shard:
                 if rules.has_expired(self.transactions[transactional_id], now_ms, expiration_ms):
                     self.journal.append_one(encode_key(transactional_id), None, now_ms)
                     del self.transactions[transactional_id]
+                    self._unrecorded.pop(transactional_id, None)
                 await pacer.breathe()
 
     def _store(self, transactional_id: str, transaction: Transaction) -> None:
@@ -128,6 +138,7 @@ class Shard:
         if transaction.status is ONGOING:
             self.journal.check_size(len(key) + len(value))
         self.journal.append_one(key, value, transaction.updated_ms)
+        self._unrecorded.pop(transactional_id, None)
         self._replay(transactional_id, transaction, transaction.updated_ms)
 
     def _replay(self, transactional_id: str, transaction: Transaction, now_ms: int) -> None:
@@ -159,12 +170,25 @@ class Shard:
         if self.partition.commits_at_once and self.journal.is_current:
             left = self._courier.deliver_at_once(prepared, self.journal.leader_epoch)
             if not left:
-                try:
-                    self._store(transactional_id, rules.complete(prepared, now_ms))
-                    return
-                except Refusal:
-                    pass
+                complete = rules.complete(prepared, now_ms)
+                self.transactions[transactional_id] = self._unrecorded[transactional_id] = complete
+                if self._recording is None:
+                    self._record_later()
+                return
         self._finishing[transactional_id] = self._tasks.spawn(self._keep_finishing(transactional_id, prepared, left))
+
+    def _record_later(self) -> None:
+        self._recording = self._clock.call_later(COMPLETION_LAG_MS, self._tasks.guarded(self._record_completions))
+
+    def _record_completions(self) -> None:
+        if self._recording is not None:
+            self._recording.cancel()
+            self._recording = None
+        try:
+            for transactional_id, complete in list(self._unrecorded.items()):
+                self._store(transactional_id, complete)
+        except Refusal:
+            self._record_later()
 
     async def _keep_finishing(
         self, transactional_id: str, prepared: Transaction, left: tuple[TopicPartition, ...]

@@ -22,18 +22,18 @@ class Tickets:
     """There are as many as writes that wait for a coordinator, which connections bound."""
 
     def __init__(self) -> None:
-        self._held: dict[tuple[Partition, int], list[Ticket]] = {}
+        self.held: dict[tuple[Partition, int], list[Ticket]] = {}
 
     def take(self, partition: Partition, producer_id: int) -> Ticket:
-        self._held.setdefault((partition, producer_id), []).append(ticket := Ticket(partition, producer_id))
+        self.held.setdefault((partition, producer_id), []).append(ticket := Ticket(partition, producer_id))
         return ticket
 
     def give_back(self, ticket: Ticket) -> None:
         key = (ticket.partition, ticket.producer_id)
-        self._held[key].remove(ticket)
-        if not self._held[key]:
-            del self._held[key]
+        self.held[key].remove(ticket)
+        if not self.held[key]:
+            del self.held[key]
 
     def void(self, partition: Partition, producer_id: int) -> None:
-        for ticket in self._held.get((partition, producer_id), ()):
+        for ticket in self.held.get((partition, producer_id), ()):
             ticket.is_void = True

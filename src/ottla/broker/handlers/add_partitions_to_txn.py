@@ -1,7 +1,7 @@
 """AddPartitionsToTxn: in the older flow from a producer before it writes, and from version 4 from a leader."""
 
 import functools
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 
 from ottla.broker.in_turn import in_turn
 from ottla.broker.services import Call, Services
@@ -19,6 +19,7 @@ from ottla.transactions.admission import Errors
 from ottla.transactions.state import EPOCH_PER_TRANSACTION, TopicPartition, by_topic
 
 _OLDER_FLOW = 0  # Its `transaction.version`.
+_MAX_REMEMBERED_PARTITIONS = 64
 
 
 def handle(
@@ -30,8 +31,15 @@ def handle(
     producer = Identity(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
     coordinator = broker.transactions
     if not coordinator.unknown(wanted) and coordinator.add_at_once(transactional_id, producer, wanted, _OLDER_FLOW):
-        return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=_results(wanted, {}))
+        return (_remembered_success if len(wanted) <= _MAX_REMEMBERED_PARTITIONS else _success)(tuple(wanted))
     return _serve_producer(broker, call, transactional_id, producer, wanted)
+
+
+def _success(wanted: tuple[TopicPartition, ...]) -> AddPartitionsToTxnResponse:
+    return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=_results(wanted, {}))
+
+
+_remembered_success = functools.lru_cache(256)(_success)  # A producer's transactions are much alike.
 
 
 async def _serve_producer(
@@ -58,7 +66,7 @@ def _wanted(topics: list[AddedTopic]) -> list[TopicPartition]:
     return list({(topic.name, index): None for topic in topics for index in topic.partitions})
 
 
-def _results(wanted: list[TopicPartition], errors: Errors) -> list[AddedTopicResult]:
+def _results(wanted: Iterable[TopicPartition], errors: Errors) -> list[AddedTopicResult]:
     return [
         AddedTopicResult(name, [AddedPartitionResult(index, errors.get((name, index), 0)) for index in indexes])
         for name, indexes in by_topic(wanted)
