@@ -1,5 +1,8 @@
 """Batches agree with those of an independent implementation, kafka-python's, in every codec."""
 
+import struct
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -69,3 +72,18 @@ def test_a_field_that_does_not_fit_is_not_cut_down(epoch):
 def test_a_brokers_own_record_makes_the_usual_batch(key, value, timestamp):
     batch = build_single(header := BatchHeader(), key, value, timestamp)
     assert (batch, header) == (build_batch([Record(key, value, timestamp)]), read_header(batch))
+
+
+def test_a_header_is_read_as_it_was_written_at_the_ends_of_every_range():
+    random = Random(0)
+    for _ in range(200):
+        fields = [
+            random.choice([-(1 << bits), -1, 0, (1 << bits) - 1, random.getrandbits(bits)])
+            for bits in (63, 31, 31, 7, 31, 15, 31, 63, 63, 63, 15, 31, 31)
+        ]
+        fields[4] %= 2**32  # Only the CRC has no sign.
+        data = struct.pack(">qiibIhiqqqhii", *fields)
+        header = read_header(b"xyz" + data, 3)
+        assert (header.pack(), header.crc) == (data, fields[4])
+    with pytest.raises(struct.error):
+        read_header(data[:-1])

@@ -28,8 +28,10 @@ LENGTH_OVERHEAD = 12
 # The CRC covers the attributes and what follows, so a broker sets offset and epoch without touching it.
 _CRC_POSITION, _CRC_START = 17, 21
 CODEC_POSITION = 22  # The low byte of the attributes.
+_WHOLE_HEADER = struct.Struct(f"{HEADER_BYTES}s").unpack_from
 _PLACE = struct.Struct(">qii")
 _CRC = struct.Struct(">I")
+_CRC_MASK = 2**32 - 1
 _MAX_BODY_BYTES = 2**31 - 1
 _COMPILED = not __file__.endswith(".py")
 
@@ -77,6 +79,22 @@ class BatchHeader:
         self._write(out := bytearray(HEADER_BYTES))
         return bytes(out)
 
+    def _read(self, data: bytes) -> None:
+        """Compiled, this makes no Python integers."""
+        self.base_offset = _get(data, 0, 8)
+        self.length = _get(data, 8, 4)
+        self.leader_epoch = _get(data, 12, 4)
+        self.magic = _get(data, 16, 1)
+        self.crc = _get(data, 17, 4) & _CRC_MASK
+        self.attributes = _get(data, 21, 2)
+        self.last_offset_delta = _get(data, 23, 4)
+        self.base_timestamp = _get(data, 27, 8)
+        self.max_timestamp = _get(data, 35, 8)
+        self.producer_id = _get(data, 43, 8)
+        self.producer_epoch = _get(data, 51, 2)
+        self.base_sequence = _get(data, 53, 4)
+        self.record_count = _get(data, 57, 4)
+
     def _write(self, out: bytearray) -> None:
         at = _set(out, 0, self.base_offset, 8)
         at = _set(out, at, self.length, 4)
@@ -106,6 +124,14 @@ class BatchHeader:
         return self.magic == MAGIC and self.length >= HEADER_BYTES - LENGTH_OVERHEAD and self.last_offset_delta >= 0
 
 
+def _get(data: bytes, at: int, size: int) -> int:
+    """Reads a signed integer."""
+    value = (data[at] ^ 0x80) - 0x80
+    for index in range(1, size):
+        value = value * 256 + data[at + index]
+    return value
+
+
 def _set(out: bytearray, at: int, value: int, size: int) -> int:
     """Writes a signed integer, and returns the position after it."""
     if not _COMPILED:
@@ -132,7 +158,12 @@ class Record(NamedTuple):
 
 
 def read_header(data: bytes | bytearray | memoryview, position: int = 0) -> BatchHeader:
-    return BatchHeader(*_HEADER.unpack_from(data, position))
+    if not _COMPILED:
+        return BatchHeader(*_HEADER.unpack_from(data, position))
+    whole = _WHOLE_HEADER(data, position)[0]
+    header = BatchHeader.__new__(BatchHeader)
+    header._read(whole)
+    return header
 
 
 def codec_of(batch: memoryview) -> int:

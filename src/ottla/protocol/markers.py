@@ -29,6 +29,12 @@ class Identity(NamedTuple):
 
 
 NOBODY = Identity(-1, -1)
+_new_tuple = tuple.__new__
+
+
+def identify(producer_id: int, epoch: int) -> Identity:
+    """For where every transaction passes: it takes half the time of calling the class."""
+    return _new_tuple(Identity, (producer_id, epoch))
 
 
 class Marker(msgspec.Struct, frozen=True, gc=False):

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 
 from ottla.broker.in_turn import in_turn
 from ottla.broker.services import Call, Services
-from ottla.protocol.markers import Identity, fenced_before
+from ottla.protocol.markers import Identity, fenced_before, identify
 from ottla.protocol.messages.add_partitions_to_txn import (
     AddedPartitionResult,
     AddedTopic,
@@ -28,7 +28,7 @@ def handle(
     if call.version >= 4:
         return _serve_leader(broker, request.transactions)
     transactional_id, wanted = request.v3_and_below_transactional_id, _wanted(request.v3_and_below_topics)
-    producer = Identity(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
+    producer = identify(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
     coordinator = broker.transactions
     if not coordinator.unknown(wanted) and coordinator.add_at_once(transactional_id, producer, wanted, _OLDER_FLOW):
         return (_remembered_success if len(wanted) <= _MAX_REMEMBERED_PARTITIONS else _success)(tuple(wanted))
@@ -63,7 +63,11 @@ async def _serve_addition(broker: Services, addition: Addition) -> AdditionResul
 
 
 def _wanted(topics: list[AddedTopic]) -> list[TopicPartition]:
-    return list({(topic.name, index): None for topic in topics for index in topic.partitions})
+    wanted: dict[TopicPartition, None] = {}
+    for topic in topics:
+        for index in topic.partitions:
+            wanted[topic.name, index] = None
+    return list(wanted)
 
 
 def _results(wanted: Iterable[TopicPartition], errors: Errors) -> list[AddedTopicResult]:

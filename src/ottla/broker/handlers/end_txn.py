@@ -4,12 +4,12 @@ from collections.abc import Awaitable
 
 from ottla.broker.services import Call, Services
 from ottla.protocol.errors import Refusal
-from ottla.protocol.markers import Identity, fenced_before
+from ottla.protocol.markers import Identity, fenced_before, identify
 from ottla.protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
 
 
 def handle(broker: Services, call: Call, request: EndTxnRequest) -> EndTxnResponse | Awaitable[EndTxnResponse]:
-    producer = Identity(request.producer_id, request.producer_epoch)
+    producer = identify(request.producer_id, request.producer_epoch)
     ending = (request.transactional_id, producer, request.committed, call.version >= 5)
     if (successor := broker.transactions.end_at_once(*ending)) is None:
         return _answer(call, broker, ending)
