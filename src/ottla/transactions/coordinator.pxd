@@ -1,8 +1,4 @@
-# C types for coordinator.py.
-
-cimport cython
-
-from ottla.transactions.shard cimport Shard
+# C types for coordinator.py. Shard is not cimported, so that the simulator can put a faulty one in its place.
 
 cdef object ONGOING
 
@@ -13,8 +9,8 @@ cdef class TransactionCoordinator:
     cdef readonly object producer_ids, admission, marking, _courier
     cdef readonly dict _shards
 
-    @cython.locals(shard=Shard)
     cdef _apply_at_once(self, object transactional_id, object rule)
 
 
+cdef bint _has_all(object transaction, list wanted) except -1
 cdef _left_out(object transaction, object wanted)

@@ -117,7 +117,7 @@ class TransactionCoordinator:
     ) -> bool:
         """`add` for partitions that are known to exist, and True, if that succeeds for them all without a wait."""
         transaction = self._apply_at_once(transactional_id, self._adding(producer, wanted, version))
-        return transaction is not None and (version is not None or not _left_out(transaction, wanted))
+        return transaction is not None and (version is not None or _has_all(transaction, wanted))
 
     def _adding(self, producer: Identity, wanted: list[TopicPartition], version: int | None) -> Rule:
         if version is None:
@@ -166,6 +166,11 @@ class TransactionCoordinator:
         if shard is None:
             raise Refusal(ErrorCode.NOT_COORDINATOR, "This broker does not coordinate the transactional id.")
         return shard
+
+
+def _has_all(transaction: Transaction, wanted: list[TopicPartition]) -> bool:
+    is_same = transaction.status is ONGOING and transaction.partitions == tuple(wanted)
+    return is_same or not _left_out(transaction, wanted)
 
 
 def _left_out(transaction: Transaction, wanted: list[TopicPartition]) -> set[TopicPartition]:

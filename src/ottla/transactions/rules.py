@@ -73,14 +73,16 @@ def add_partitions(
 
 def ready_for(stored: Transaction | None, producer: Identity) -> Transaction:
     """Refuses unless this producer has the id, and its last transaction is not in the middle of ending."""
-    if stored is None or producer != stored.successor or producer.epoch > LAST_EPOCH:
-        if stored is not None and producer.producer_id in (stored.producer.producer_id, stored.successor.producer_id):
+    if stored is not None:
+        is_finishing = stored.status in PREPARED  # Only then can the successor be another.
+        if producer == (stored.successor if is_finishing else stored.producer) and producer.epoch <= LAST_EPOCH:
+            if is_finishing:
+                raise StillFinishing
+            return stored
+        if producer.producer_id in (stored.producer.producer_id, stored.successor.producer_id):
             raise _fenced(stored, producer)
-        message = f"Producer {producer.producer_id} does not have this transactional id, which may have expired."
-        raise Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
-    if stored.status in PREPARED:
-        raise StillFinishing
-    return stored
+    message = f"Producer {producer.producer_id} does not have this transactional id, which may have expired."
+    raise Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
 
 
 def end(stored: Transaction | None, producer: Identity, commits: bool, now_ms: int) -> Transaction:
