@@ -29,4 +29,10 @@ STUDIES = {
     "ingest": Study("ingest"),
     "console": Study("console"),
     "delays": Study("delays", needs_disk=True),  # On tmpfs, its scratch file would be memory that is not counted.
+    "partitions": Study("scale.partitions", needs_disk=True),
+    "leaders": Study("scale.leaders", needs_disk=True, can_use_zookeeper=True),
+    "big-log": Study("scale.big_log", needs_disk=True),
+    "members": Study("scale.members"),
+    "offsets": Study("scale.offsets"),
+    "soak": Study("scale.soak"),
 }
