@@ -1,10 +1,13 @@
 """Each limit refuses what is past it, and leaves other clients alone."""
 
+import asyncio
 import socket
 import struct
 
 import pytest
 
+from ottla.broker import repeated_produce
+from ottla.broker.inflation import SIDE_BY_SIDE_BYTES, Inflation
 from ottla.broker.settings import parse_settings
 from ottla.protocol import apis
 from ottla.protocol.compression import Compression
@@ -13,11 +16,12 @@ from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from ottla.protocol.messages.describe_configs import BROKER, ConfigResource, DescribeConfigsRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, OfferedProtocol
 from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
+from ottla.protocol.messages.offset_commit import PartitionCommit, TopicCommit
 from ottla.textfiles.entry import SettingsError
 from tests.support.clusters import ThreadCluster
 from tests.support.transactions import find_coordinator, patiently
 from tests.support.waiting import wait_until
-from tests.support.wire import batch_of, fetch_request
+from tests.support.wire import batch_of, fetch_request, now_ms
 
 
 def is_served(wire):
@@ -143,3 +147,62 @@ def test_a_partition_forgets_the_producer_silent_longest_also_after_a_restart(st
 def test_names_that_collide_are_found_within_one_request(wire):
     request = CreateTopicsRequest([NewTopic(name, 1, 1) for name in ("a.b", "a_b", "a-b")], validate_only=True)
     assert [result.error_code for result in wire.call(apis.CREATE_TOPICS, request).topics] == [0, 17, 0]
+
+
+def test_groups_past_the_limit_are_refused_until_one_is_deleted(start_broker):
+    find_coordinator(wire := start_broker({"max.groups": 1, "offsets.topic.num.partitions": 2}).connect(), "g", 0)
+    wire.create_topic("t")
+
+    def commit(group):
+        request = apis.OFFSET_COMMIT.request(group, topics=[TopicCommit("t", partitions=[PartitionCommit(0, 5)])])
+        return patiently(lambda: wire.call(apis.OFFSET_COMMIT, request, 8).topics[0].partitions[0]).error_code
+
+    assert [commit(group) for group in "ghg"] == [0, 44, 0]
+    classic = JoinGroupRequest("h", 60_000, 60_000, protocol_type="x", protocols=[OfferedProtocol("p", b"")])
+    api, joining = apis.CONSUMER_GROUP_HEARTBEAT, {"subscribed_topic_names": ["t"], "topic_partitions": []}
+    assert wire.call(apis.JOIN_GROUP, classic, 3).error_code == 44
+    assert "max.groups" in wire.call(api, api.request("h", "a", 0, rebalance_timeout_ms=9000, **joining)).error_message
+    wire.call(apis.DELETE_GROUPS, apis.DELETE_GROUPS.request(["g"]))
+    assert commit("h") == 0
+
+
+def test_transactional_ids_past_the_limit_are_refused_and_known_ones_go_on(start_broker):
+    wire = start_broker({"max.transactional.ids": 1, "transaction.state.log.num.partitions": 2}).connect()
+    find_coordinator(wire, "a", 1)
+    api = apis.INIT_PRODUCER_ID
+    answers = [patiently(lambda name=name: wire.call(api, api.request(name, 60_000))) for name in ("a", "b", "a", None)]
+    assert [answer.error_code for answer in answers] == [0, 44, 0, 0]
+
+
+def test_large_batches_are_inflated_one_at_a_time(broker, wire):
+    class CountingWorkers:
+        running = most = 0
+
+        async def run(self, work, batch, rules, now_ms, *bound):
+            self.running += not bound
+            self.most = max(self.most, self.running)
+            await asyncio.sleep(0)
+            self.running -= not bound
+            return work(batch, rules, now_ms, *bound)
+
+    wire.create_topic("t")
+    batch, rules = batch_of(bytes(SIDE_BY_SIDE_BYTES), codec=Compression.ZSTD), broker.partition("t").config.batches
+    inflation = Inflation(workers := CountingWorkers())
+
+    async def validate_three():
+        return await asyncio.gather(*(inflation.validate(memoryview(bytearray(batch)), rules, now_ms()) for _ in "abc"))
+
+    assert ([header.record_count for _, header in broker.on_loop(validate_three)], workers.most) == ([1, 1, 1], 1)
+    assert wire.produce("t", batch).error_code == 0
+
+
+def test_the_produce_shortcut_is_bounded_over_all_connections(broker, wire, monkeypatch):
+    monkeypatch.setattr(repeated_produce, "_MAX_SHAPES_IN_ALL", 3)
+    wire.create_topic("t", 5)
+    for one in (wire, other := broker.connect()):
+        assert not any(one.produce("t", batch_of(b"a"), index).error_code for index in range(5))
+    shapes = broker.broker.services.produce_shapes
+    assert len(shapes) == 3 + 1
+    wire.close()
+    other.close()
+    wait_until(lambda: not shapes, "the shapes to go with their connections")

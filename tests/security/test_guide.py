@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import confluent_kafka
 import pytest
 
 from tests.support.cluster_command import ClusterCommand
@@ -21,7 +22,10 @@ PRELUDE = """set -euo pipefail
 fails() { local wanted=$1; shift; if "$@" 2> refusal; then exit 90; fi; cat refusal; grep -qF "$wanted" refusal; }
 """
 # Before the end. A rolling restart must find every replica in sync, which they can be only by logging in.
-CHECKS = """echo paused; read -r
+CHECKS = """ottla topics create metered --partitions 1
+ottla acls add billing --producer --topic metered
+ottla quotas set --user billing --produce 100
+echo paused; read -r
 echo late | ottla produce orders --delay 10ms
 ottla consume orders --from-beginning --follow --max-records 2
 ottla cluster restart
@@ -50,6 +54,15 @@ def check_console(port, password):
     assert ask("topics", token="guess")[0] == 401
 
 
+def check_throttling(login_file):
+    """The page's own quota takes 50 MiB in ten seconds to pass, so this is a smaller one, set in the same way."""
+    waits, login = [], dict(line.split("=", 1) for line in login_file.read_text().splitlines())
+    producer = confluent_kafka.Producer(login | {"throttle_cb": lambda event: waits.append(event.throttle_time)})
+    producer.produce("metered", bytes(10_000))
+    wait_until(lambda: producer.poll(0.1) >= 0 and any(waits), "a throttle time", 60)
+    assert max(waits) > 60
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 def test_the_guide_leads_to_a_cluster_that_refuses_strangers(tmp_path):
@@ -65,6 +78,7 @@ def test_the_guide_leads_to_a_cluster_that_refuses_strangers(tmp_path):
                 wait_until(lambda: all(map(log.read_text().count, signs)) or shell.poll() is not None, "a pause", 200)
                 assert shell.poll() is None, log.read_text()
                 check_console(console_port, (tmp_path / "browser.password").read_text().strip())
+                check_throttling(tmp_path / "billing.properties")
                 shell.communicate(b"\n")
             finally:
                 with contextlib.suppress(ProcessLookupError):

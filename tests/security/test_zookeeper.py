@@ -10,10 +10,12 @@ from kazoo.exceptions import NoAuthError
 from ottla.cli.commands.metadata import metadata
 from ottla.metadata.store import StoreUnavailable
 from ottla.metadata.stores.zookeeper import parse_connect
+from ottla.protocol import apis
 from tests.support.processes import HOST, free_ports
+from tests.support.quotas import entity, set_quota
 from tests.support.security import create_user, grant
 from tests.support.waiting import wait_until
-from tests.support.wire import batch_of
+from tests.support.wire import batch_of, produce_request
 from tests.support.zookeeper import ZooKeeperProcess
 
 DIGEST = {"zookeeper.digest.username": "ottla", "zookeeper.digest.password": "zk-secret", "zookeeper.set.acl": "true"}
@@ -52,6 +54,14 @@ def test_nodes_from_before_and_after_the_setting_are_closed_to_others(start_brok
     broker.settings["zookeeper.digest.password"] = "wrong"
     with pytest.raises(StoreUnavailable, match=r"zookeeper\.digest\.username"):
         broker.start()
+
+
+def test_a_quota_in_zookeeper_outlasts_a_restart(start_broker, zookeeper_connect):
+    broker = start_broker(DIGEST | {"zookeeper.connect": zookeeper_connect})
+    (wire := broker.connect()).create_topic("t")
+    set_quota(wire, entity(user=None, client_id="wire"), producer_byte_rate=10)
+    response = broker.restart().connect().call(apis.PRODUCE, produce_request("t", batch_of(bytes(5000))), 12)
+    assert response.throttle_time_ms > 400_000
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from ottla.broker.controller import Controller
 from ottla.broker.group_config import group_config
 from ottla.broker.listeners import Listeners, format_address
 from ottla.broker.membership import Membership
+from ottla.broker.security.reopening import check_still_protected
 from ottla.broker.services import Services
 from ottla.broker.settings import Settings
 from ottla.groups.coordinator import GroupCoordinator
@@ -96,6 +97,7 @@ class Broker:
         if folders.are_blank:
             await log.commit(lambda draft: create_cluster(draft, self._host.random))
         folders.check(log.image.cluster_id, settings.broker_id, log.image.revision)
+        check_still_protected(settings, log.image, self.listeners.ask_for_login)
         protocols = tuple((listener.name, listener.protocol) for listener in settings.listeners)
         member = Member(
             settings.broker_id, folders.identity, self.listeners.advertised(), settings.broker_rack, protocols

@@ -21,5 +21,6 @@ def group_config(settings: Settings) -> GroupConfig:
         consumer_max_size=settings.group_consumer_max_size,
         consumer_assignors=settings.group_consumer_assignors or tuple(ASSIGNORS),
         migration_policy=settings.group_consumer_migration_policy,
+        max_groups=settings.max_groups,
         hides_topics=settings.authorizer_class_name is not None,
     )

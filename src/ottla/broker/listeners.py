@@ -42,6 +42,11 @@ class Listeners:
     def connections(self) -> int:
         return len(self._connections)
 
+    @property
+    def ask_for_login(self) -> bool:
+        """Whether any does."""
+        return not all(gate.admits_strangers for gate in self._gates.values())
+
     async def bind(self) -> None:
         """Takes the ports. Clients wait in the backlog until `start`."""
         await self._door.resolve_overrides()

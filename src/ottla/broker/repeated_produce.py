@@ -30,6 +30,7 @@ from ottla.replication.leaders import redirect_producer
 from ottla.replication.partition import Partition
 
 _MAX_SHAPES = 256
+_MAX_SHAPES_IN_ALL = 20_000  # Past this, a connection learns only its first.
 _MAX_HEAD_BYTES = 1024
 _FIRST_VERSION = 7  # From here on, versions differ only in what is in a shape.
 _HEAD_START = 8  # After the API key, the version and the correlation id.
@@ -40,7 +41,7 @@ _MARK = -(2**63)
 Reply = bytes | ProduceResponse
 
 
-class _Shape(msgspec.Struct, frozen=True):
+class _Shape(msgspec.Struct, frozen=True, weakref=True):
     call: Call
     is_flexible: bool
     is_transactional: bool
@@ -80,8 +81,12 @@ class RepeatedProduce:
             self._head_end = _HEAD_START + len(head)
             if len(self._shapes) == _MAX_SHAPES and not next(iter(self._shapes.values())).partition.is_leader:
                 del self._shapes[next(iter(self._shapes))]
-            if head not in self._shapes and len(self._shapes) < _MAX_SHAPES:
-                self._shapes[head] = _shape_of(call, request, partition)
+            in_all = self._broker.produce_shapes
+            if head not in self._shapes and len(self._shapes) < (
+                _MAX_SHAPES if len(in_all) < _MAX_SHAPES_IN_ALL else 1
+            ):
+                shape = self._shapes[head] = _shape_of(call, request, partition)
+                in_all[id(shape)] = shape
 
     def serve(self, frame: memoryview, version: int, correlation_id: int) -> Reply | Promise[Reply] | None:
         """None, having changed nothing, if the request has to go the long way."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
+from ottla.broker.inflation import Inflation
 from ottla.broker.internal_topics import internal_plans
 from ottla.broker.memory import Memory
 from ottla.broker.quotas import Charge, Meters
@@ -79,6 +81,8 @@ class Services:
         self.passwords = Passwords(self.host, view.log)
         self.authorizer = Authorizer(settings, view.log, self.host.clock) if settings.authorizer_class_name else None
         self.memory = Memory(settings, self.host.clock)
+        self.inflation = Inflation(self.host.workers)
+        self.produce_shapes: WeakValueDictionary[int, object] = WeakValueDictionary()  # Of all connections, to count.
         self.meters = Meters(settings, self.host.clock)
         self.request_meter: RequestMeter | None = None  # With metrics.port.
         self.fetch_sessions = Sessions(replicas.context)
@@ -172,4 +176,5 @@ def _transaction_config(settings: Settings) -> TransactionConfig:
         max_timeout_ms=settings.transaction_max_timeout_ms,
         id_expiration_ms=settings.transactional_id_expiration_ms,
         expiry_interval_ms=settings.transaction_remove_expired_transaction_cleanup_interval_ms,
+        max_ids=settings.max_transactional_ids,
     )

@@ -34,3 +34,4 @@ class GroupConfig(msgspec.Struct, frozen=True):
     consumer_assignors: tuple[str, ...]
     migration_policy: str
     hides_topics: bool = False  # Whether ACLs may keep a topic from a member's pattern.
+    max_groups: int = 100_000  # On one broker.

@@ -86,7 +86,9 @@ class GroupCoordinator:
         unique = "" if request.member_id else str(uuid.UUID(int=self._host.random.getrandbits(128), version=4))
         return self._park(
             request.group_id,
-            lambda state, now, waiter: routing.join(state, now, request, joiner, unique, waiter),
+            lambda state, now, waiter: routing.join(
+                self._with_room(state, request.group_id), now, request, joiner, unique, waiter
+            ),
             lambda error: JoinGroupResponse(error_code=error, member_id=request.member_id),
         )
 
@@ -124,7 +126,11 @@ class GroupCoordinator:
             return failed(refusal.code, str(refusal))
         unique = "" if request.member_id else format_id(new_id(self._host.random))
         return self._run(
-            request.group_id, lambda state, now: heartbeat.heartbeat(state, now, request, sender, unique), failed
+            request.group_id,
+            lambda state, now: heartbeat.heartbeat(
+                self._with_room(state, request.group_id), now, request, sender, unique
+            ),
+            failed,
         )
 
     def leave(self, group_id: str, leaving: list[LeavingMember]) -> Answer[LeaveGroupResponse]:
@@ -144,7 +150,9 @@ class GroupCoordinator:
     ) -> Answer[OffsetCommitResponse]:
         return self._write(
             request.group_id,
-            lambda state, now: offsets.commit(state, now, image, request, by_id, producer, has_member_epochs),
+            lambda state, now: offsets.commit(
+                self._with_room(state, request.group_id), now, image, request, by_id, producer, has_member_epochs
+            ),
             lambda error: offsets.failed_commit(image, request, by_id, error),
         )
 
@@ -231,6 +239,14 @@ class GroupCoordinator:
             raise Refusal(ErrorCode.NOT_COORDINATOR, "this broker does not lead the group's partition")
         shard.check_ready()
         return shard
+
+    def _with_room(self, state: ShardState, group_id: str) -> ShardState:
+        """For a rule that would create the group if it is not there."""
+        if group_id not in state.groups and group_id not in state.consumer_groups:
+            count = sum(len(one.state.groups) + len(one.state.consumer_groups) for one in self._shards.values())
+            if count >= self._config.max_groups:
+                raise Refusal(ErrorCode.POLICY_VIOLATION, "max.groups is reached. Delete unused groups, or raise it.")
+        return state
 
     def _read(self, group_id: str, rule: Callable[[ShardState], T], failed: Callable[[ErrorCode], T]) -> Answer[T]:
         return self._write(group_id, lambda state, _: (rule(state), Effects()), failed)

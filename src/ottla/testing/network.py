@@ -18,7 +18,7 @@ class TappedNetwork(SystemNetwork):
     async def listen(self, host: str, port: int, factory: ProtocolFactory, *more: Any, **options: Any) -> Server:
         def tapped() -> asyncio.BufferedProtocol:
             if isinstance(protocol := cast(asyncio.BufferedProtocol, factory()), TlsLayer):
-                protocol._protocol = Tap(self._scene, protocol._protocol)  # Where the frames are in the clear.
+                protocol.set_protocol(Tap(self._scene, protocol.get_protocol()))  # Where the frames are in the clear.
                 return protocol
             return Tap(self._scene, protocol)
 

@@ -72,12 +72,13 @@ class TransactionCoordinator:
         if not 0 < timeout_ms <= self._config.max_timeout_ms:
             message = f"transaction.timeout.ms must be from 1 to {self._config.max_timeout_ms}."
             raise Refusal(ErrorCode.INVALID_TRANSACTION_TIMEOUT, message)
-        transaction = await self._apply(
-            transactional_id,
-            lambda stored: rules.init_producer(
-                stored, claimed, timeout_ms, self._clock.now_ms(), self.producer_ids.take
-            ),
-        )
+
+        def initialise(stored: Transaction | None) -> Transaction:
+            if stored is None and sum(len(one.transactions) for one in self._shards.values()) >= self._config.max_ids:
+                raise Refusal(ErrorCode.POLICY_VIOLATION, "max.transactional.ids is reached. Reuse an id, or raise it.")
+            return rules.init_producer(stored, claimed, timeout_ms, self._clock.now_ms(), self.producer_ids.take)
+
+        transaction = await self._apply(transactional_id, initialise)
         if transaction.status in PREPARED:
             raise rules.StillFinishing
         return transaction.producer

@@ -101,7 +101,7 @@ async def _finish(
         try:
             if one.header is None:
                 rules = one.partition.config.batches
-                one.batch, one.header = await broker.host.workers.run(validate, one.batch, rules, clock.now_ms())
+                one.batch, one.header = await broker.inflation.validate(one.batch, rules, clock.now_ms())
         except Refusal as refusal:
             refuse(broker, call.version, one.result, refusal)
             continue

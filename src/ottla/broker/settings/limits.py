@@ -46,6 +46,12 @@ class LimitSettings(SecuritySettings, frozen=True, kw_only=True):
     max_producers_per_partition: Annotated[
         int, Facts(Kind.INT, "The most producer ids that a partition remembers. Ottla's own setting.", low=1)
     ] = 100_000
+    max_groups: Annotated[
+        int, Facts(Kind.INT, "A broker that coordinates this many groups takes no new one. Ottla's own setting.", low=1)
+    ] = 100_000
+    max_transactional_ids: Annotated[
+        int, Facts(Kind.INT, "A broker that has this many transactional ids takes no more. Ottla's own setting.", low=1)
+    ] = 500_000
     max_decompressed_batch_bytes: Annotated[
         int, Facts(Kind.INT, "A compressed batch that inflates past this is refused. Ottla's own setting.", low=1)
     ] = 64 * MIB

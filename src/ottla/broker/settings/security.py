@@ -134,6 +134,9 @@ class SecuritySettings(ListenerSettings, frozen=True, kw_only=True):
     allow_everyone_if_no_acl_found: Annotated[
         bool, Facts(Kind.BOOLEAN, "Whether a resource that has no ACL at all is open to every user.")
     ] = False
+    allow_unprotected_start: Annotated[
+        bool, Facts(Kind.BOOLEAN, "Whether a broker may start without the ACLs or logins it had. Ottla's own setting.")
+    ] = False
 
     zookeeper_digest_username: Annotated[
         Text, Facts(Kind.STRING, "The name for ZooKeeper's `digest` authentication. Ottla's own setting.")

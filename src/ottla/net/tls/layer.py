@@ -39,6 +39,12 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         self._has_ended = False
         self._failure: ssl.SSLError | None = None
 
+    def get_protocol(self) -> asyncio.BufferedProtocol:
+        return self._protocol
+
+    def set_protocol(self, protocol: asyncio.BaseProtocol) -> None:
+        self._protocol = cast(asyncio.BufferedProtocol, protocol)
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._wire = cast(asyncio.Transport, transport)
         self._protocol.connection_made(self)
