@@ -15,7 +15,8 @@ from bench.comparisons import COMPARISONS
 from bench.contest import START, Contender, Contest
 from bench.report import KAFKA, OTTLA, table
 from bench.studies import STUDIES
-from bench.workloads import MAX_TOPIC_BYTES, WORKLOADS
+from bench.throughput import MAX_TOPIC_BYTES
+from bench.workloads import WORKLOADS
 from tests.support import kafka
 
 TMPFS = Path("/dev/shm")
@@ -38,7 +39,10 @@ def default_folder() -> Path:
 @click.option("--ottla-only", is_flag=True, help="Leave out what needs Java: Kafka, and failover on ZooKeeper.")
 @click.option("--comparison", "only", type=click.Choice([*COMPARISONS, *STUDIES]), help="Run only this one.")
 @click.option(
-    "--folder", default=default_folder, type=click.Path(exists=True, path_type=Path), help="Where the logs go."
+    "--folder",
+    default=default_folder,
+    type=click.Path(exists=True, path_type=Path),
+    help="Where the logs go. For `fsync`, name one on a disk.",
 )
 def main(
     workloads: tuple[str, ...],

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.cluster import Cluster
+from bench.cluster import Cluster, Figures
 from bench.comparisons import Deployment, Measure
-from bench.workloads import WORKLOADS, Figures
+from bench.workloads import WORKLOADS
 
 START = "start"  # Chosen like a workload, but it needs brokers of its own.
 
@@ -34,7 +34,8 @@ class Contest:
             with ExitStack() as running:
                 clusters = {}
                 for contender in self._contenders:
-                    cluster = running.enter_context(Cluster(contender.deploy(self._folder / contender.name)))
+                    brokers = contender.deploy(self._folder / contender.name)
+                    cluster = running.enter_context(Cluster(brokers, with_tls="tls" in workloads))
                     _warm_up(contender, cluster, workloads)
                     clusters[contender.name] = cluster
                 self._measure_loads(clusters, workloads)

@@ -2,6 +2,7 @@
 
 import mmap
 import socket
+import ssl
 import struct
 from typing import Self
 
@@ -25,21 +26,28 @@ def check(error_code: int) -> None:
 
 
 class Link:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, tls: ssl.SSLContext | None = None) -> None:
         self._socket = socket.create_connection((HOST, port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # The kernel's timeout, as Python's costs a poll before every call.
         for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
             self._socket.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", 60, 0))
+        if tls:
+            self._socket = tls.wrap_socket(self._socket, server_hostname=HOST)
         self._buffer = memoryview(mmap.mmap(-1, BUFFER_BYTES))  # Costs nothing until it is used.
         self._start = self._end = 0
-        self.send = self._socket.sendall
+        self.send, self.fileno = self._socket.sendall, self._socket.fileno
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._socket.close()
+
+    @property
+    def has_read_ahead(self) -> bool:
+        """Whether a reply has begun in the buffer, where `select` does not see it."""
+        return self._start < self._end
 
     def call(self, api: Api[Request, Response], version: int, request: Request) -> Response:
         """For setting up. The timed loops send prepared bytes, and pick what they need out of each reply."""

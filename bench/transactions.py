@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from typing import cast
 
-from bench.cluster import Cluster, Topic
+from bench.cluster import Cluster, Figures, Topic
 from bench.frames import VALUE_BYTES
 from bench.link import CLIENT_ID, Link, check
 from ottla.protocol.api import Api, Request, Response
@@ -36,19 +36,19 @@ PARTITIONS = 2
 _TOO_SOON = (ErrorCode.CONCURRENT_TRANSACTIONS, ErrorCode.NOT_ENOUGH_REPLICAS)
 
 
-def transact(cluster: Cluster, seconds: float, *, renews_epoch: bool, producer_count: int = 16) -> dict[str, float]:
+def transact(cluster: Cluster, seconds: float, *, renews_epoch: bool, producer_count: int = 16) -> Figures:
     """In KIP-890's flow, or in the older one, which adds the partitions with a request of its own."""
     with cluster.topic(PARTITIONS) as topic, ExitStack() as links:
         producers = [_Producer(cluster, topic, number, renews_epoch, links) for number in range(producer_count)]
-        cpu_before_s, started = cluster.cpu_seconds(), time.perf_counter()
-        running = [producer.run_until(started + seconds) for producer in producers]
-        while running:
-            running = [steps for steps in running if next(steps, False) is None]
-        elapsed_s, cpu_s = time.perf_counter() - started, cluster.cpu_seconds() - cpu_before_s
+        with cluster.timed() as timing:
+            running = [producer.run_until(timing.started + seconds) for producer in producers]
+            while running:
+                running = [steps for steps in running if next(steps, False) is None]
         committed = Counter({producer.value: producer.commits for producer in producers})
         for index in range(PARTITIONS):
             assert _committed_values(topic, index) == committed, "the broker does not show just what it confirmed"
-    return {"transactions/s": committed.total() / elapsed_s, "CPU µs/transaction": cpu_s * 1e6 / committed.total()}
+    count = committed.total()
+    return {"transactions/s": count / timing.elapsed_s, "CPU µs/transaction": timing.cpu_s * 1e6 / count}
 
 
 def _committed_values(topic: Topic, index: int) -> Counter[bytes | None]:
