@@ -1,8 +1,11 @@
 """`ottla ingest`, a step at a time, against a real broker."""
 
+import bz2
 import gzip
 import logging
+import lzma
 import os
+import re
 import shutil
 from contextlib import ExitStack
 from random import Random
@@ -10,7 +13,8 @@ from random import Random
 import pytest
 
 import ottla
-from ottla.apps.files import follower
+from ottla.apps.files import follower, tails
+from ottla.apps.files.contents import Contents
 from ottla.apps.files.ingest import Ingest
 from ottla.apps.files.plan import Plan
 from tests.support.effort import share_or_whole
@@ -21,7 +25,7 @@ class Rig:
     def __init__(self, cluster, folder, topic):
         self.cluster, self.folder, self.topic = cluster, folder, topic
         self.log, self.pattern = folder / "app.log", "app.log*"
-        self.stack, self.ingest = ExitStack(), None
+        self.stack, self.ingest, self.choices = ExitStack(), None, {}
 
     def write(self, text, name="app.log"):
         with (self.folder / name).open("a") as file:
@@ -29,7 +33,7 @@ class Rig:
 
     def settle(self):
         if self.ingest is None:
-            plan = Plan(self.topic, self.topic, [f"{self.folder}/{self.pattern}"])
+            plan = Plan(self.topic, self.topic, [f"{self.folder}/{self.pattern}"], **self.choices)
             options = {"bootstrap_servers": self.cluster.bootstrap_servers, "retry_backoff_ms": 1}
             self.ingest = self.stack.enter_context(Ingest(plan, options))
         while self.ingest.step():
@@ -249,3 +253,118 @@ def test_positions_of_a_newer_format_are_refused(cluster, tmp_path, topic):
 )
 def test_mistake_is_refused_before_anything_is_sent(cluster, tmp_path, arguments, message):
     assert message in Operator(cluster.bootstrap_servers)(f"ingest --topic t {arguments.format(tmp_path)}", 2).stderr
+
+
+def test_copy_is_known_though_the_ingest_was_held_up_for_long_after_the_truncation(rig, monkeypatch):
+    monkeypatch.setattr(tails, "COPY_HOLD_S", 0)
+    rig.write("one\n")
+    rig.settle()
+    rig.write("two\n")
+    rig.copy_and_truncate("app.log.1")
+    assert rig.sent() == ["one", "two"]
+
+
+def test_gzip_is_known_however_long_its_removed_original_takes_to_read(rig, monkeypatch):
+    monkeypatch.setattr(tails, "COPY_HOLD_S", 0)
+    rig.write("one\n")
+    rig.settle()
+    rig.write("two\n")
+    rig.compress("app.log")
+    rig.log.unlink()
+    assert rig.sent() == ["one", "two"]
+
+
+def test_copy_goes_before_its_half_written_gzip(rig):
+    lines = [Random(number).randbytes(20).hex() for number in range(200)]
+    rig.write(f"{lines[0]}\n")
+    rig.settle()
+    rig.stop()
+    rig.write("".join(f"{line}\n" for line in lines[1:]))
+    rig.copy_and_truncate("app.log.1")
+    os.utime(rig.folder / "app.log.1", (1, 1))
+    rig.compress("app.log.1")
+    os.truncate(rig.folder / "app.log.1.gz", 2000)
+    rig.settle()
+    rig.compress("app.log.1")
+    (rig.folder / "app.log.1").unlink()
+    assert rig.sent() == lines
+
+
+def test_short_copy_that_the_next_rotation_overwrites_is_read_again(rig):
+    rig.write("one\n")
+    shutil.copy(rig.log, rig.folder / "app.log.1")
+    rig.write("two\n")
+    os.utime(rig.log, (1, 1))
+    rig.settle()
+    os.truncate(rig.log, 0)
+    rig.write("three\n")
+    rig.settle()
+    rig.write("four\n")
+    rig.copy_and_truncate("app.log.1")
+    assert rig.sent() == ["one", "two", "three", "four"]
+
+
+def test_file_that_is_renamed_while_it_is_looked_for_is_not_sent_again(rig, monkeypatch):
+    rig.write("one\n")
+    rig.settle()
+    rig.rename("app.log.1")
+    rig.stop()
+
+    def open_too_late(path):
+        if path.endswith(".1"):
+            os.rename(path, rig.folder / "app.log.2")
+        return Contents(path)
+
+    monkeypatch.setattr(tails, "Contents", open_too_late)
+    assert rig.sent() == ["one"]
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_file_that_is_replaced_by_a_longer_version_goes_on(rig, is_down):
+    rig.write(f"{'x' * 600}\ntw")
+    rig.settle()
+    if is_down:
+        rig.stop()
+    rig.write(f"{'x' * 600}\ntwo\n", ".rsync")
+    (rig.folder / ".rsync").rename(rig.log)
+    assert rig.sent() == ["x" * 600, "two"]
+
+
+def test_last_entry_of_a_rotated_file_goes_before_the_new_file(rig, monkeypatch):
+    monkeypatch.setattr(follower, "ROTATION_GRACE_S", 3600)
+    rig.choices = {"entry_start": re.compile(rb"^\d"), "entry_timeout_s": 3600}
+    rig.write("1\n2\n more\n")
+    rig.settle()
+    rig.rename("app.log.1")
+    rig.write("3\n4\n")
+    assert rig.sent() == ["1"]
+    monkeypatch.setattr(follower, "ROTATION_GRACE_S", 0)
+    assert rig.sent() == ["1", "2\n more", "3"]
+
+
+@pytest.mark.parametrize("source", ["{}/*", "--spool {}"])
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        ("one\r\n".encode("utf-16"), "UTF-16"),
+        (gzip.compress("\ufeffone\n".encode("utf-16-be")), "UTF-16"),
+        (lzma.compress(b"one\n"), "xz"),
+        (bz2.compress(b"one\n"), "bzip2"),
+    ],
+    ids=["little", "big", "xz", "bzip2"],
+)
+def test_file_that_is_not_lines_of_bytes_is_reported_and_not_sent(cluster, tmp_path, topic, source, content, kind):
+    (tmp_path / "a").write_bytes(content)
+    (tmp_path / "b").write_bytes(b"BZh is text\n")
+    result = Operator(cluster.bootstrap_servers)(f"ingest {source.format(tmp_path)} --topic {topic} --once", code=1)
+    assert result.stderr.count(f"it is {kind}") == 1
+    assert [record.value for record in cluster.records(topic)] == [b"BZh is text"]
+    assert (tmp_path / "a").exists()
+
+
+def test_single_run_says_what_it_leaves_for_the_next(cluster, tmp_path, topic):
+    for name in ("a.log", "a.log.1"):
+        (tmp_path / name).write_text("one\nhalf")
+    result = Operator(cluster.bootstrap_servers)(f"ingest {tmp_path}/* --topic {topic} --once")
+    assert "a.log has no line end" in result.stderr
+    assert "a.log.1 looks like a copy" in result.stderr

@@ -129,3 +129,30 @@ def test_crash_at_any_step_loses_and_repeats_nothing(tmp_path, monkeypatch):
         if steps_left > 0:
             break
     assert crash_at > 50
+
+
+@pytest.mark.parametrize("more", [[], [b"b\n"]])
+def test_growing_file_that_is_taken_away_stops_the_sink_and_is_written_again(tmp_path, more):
+    (shelf := shelf_in(tmp_path)).add(0, 7, b"a\n")
+    shelf.save()
+    next(tmp_path.glob(".*.part")).unlink()
+    for data in more:
+        shelf.add(0, 8, data)
+    with pytest.raises(UnusableShelf, match="removed or cut"):
+        shelf.save(finish_all=True)
+    shelf.close()
+    shelf = shelf_in(tmp_path)
+    assert shelf.next_offset(0) == 7
+    shelf.close()
+
+
+def test_marker_that_retention_took_is_not_reported_as_a_loss(cluster, tmp_path, topic):
+    run, command = Operator(cluster.bootstrap_servers), f"sink {topic} {tmp_path} --once"
+    with ottla.Producer(cluster.bootstrap_servers, transactional_id=topic) as producer, producer.transaction():
+        producer.send(topic, b"one")
+    cluster.records(topic, committed_only=True, at_least=1)
+    run(command)
+    run(f"topics truncate {topic} --yes")
+    send(cluster, topic, b"two")
+    assert "deleted" not in run(command).stderr
+    assert list(finished(tmp_path).values()) == [b"one\n", b"two\n"]

@@ -2,10 +2,24 @@
 
 import gzip
 import os
+import re
 import zlib
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _STEP_BYTES = 1 << 18
+_FOREIGN = {
+    "UTF-16 or UTF-32": rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "lz4": rb'\x04"M\x18',
+    "xz": rb"\xfd7zXZ\0",
+    "zip": rb"PK\x03\x04",
+    "zstd": rb"\(\xb5/\xfd",
+}
+
+
+def foreign_format(start: bytes) -> str | None:
+    """What a file is that starts so, if cutting it at line ends would give nonsense."""
+    return next((name for name, magic in _FOREIGN.items() if re.match(magic, start)), None)
 
 
 class Contents:

@@ -79,7 +79,7 @@ class Ingest:
 
     def step(self) -> bool:
         """Looks at every file once, and commits. False if there was nothing to do."""
-        has_news, busy = False, set()
+        has_news, busy = False, set[str]()
         for follower in (*self._tails.scan(), *self._spools.scan()):
             self._store(follower, None)
             has_news = True
@@ -90,6 +90,9 @@ class Ingest:
                 self._send(follower, made, before[0].offset)
             if (follower.mark, follower.is_lost, follower.is_drained) != before:
                 busy.add(follower.first_path)
+                has_news = True
+            elif follower.is_finishing:
+                busy.add(follower.first_path)
             if follower.mark != follower.stored:
                 self._store(follower, follower.mark)
                 has_news = True
@@ -97,10 +100,16 @@ class Ingest:
             if self._pending_bytes >= _TRANSACTION_BYTES:
                 self._commit()
         self._commit()
-        return has_news or bool(busy)
+        return has_news
 
-    def check_spools(self) -> None:
-        if failures := self._spools.failures:
+    def report_leftovers(self) -> None:
+        """At the end of a single run."""
+        for follower in self._tails.followers:
+            if follower.has_rest:
+                logger.warning("the last line of %s has no line end, and waits. --spool would send it.", follower.path)
+        for path in self._tails.held:
+            logger.warning("%s looks like a copy of a file beside it, and waits until it is a minute old.", path)
+        if failures := self._tails.failures + self._spools.failures:
             raise IngestFailed(f"could not read all of {', '.join(failures)}. Replace each, or move it away.")
 
     def _send(self, follower: Follower, made: Cut, offset: int) -> None:
@@ -144,7 +153,7 @@ def run(plan: Plan, options: Mapping[str, Any]) -> int:
                     if ingest.step():
                         continue
                     if plan.runs_once:
-                        ingest.check_spools()
+                        ingest.report_leftovers()
                         return ingest.entries
                     time.sleep(_IDLE_PAUSE_S)
         except ClientError as error:

@@ -54,6 +54,7 @@ class Shelf:
         self._ledger_path = os.path.join(folder, f".{topic}.json")
         self._buffers: dict[int, list[bytes]] = defaultdict(list)
         self._buffered_bytes = 0
+        self._has_passed = False
         disk.make_folder(folder)
         if (lock := disk.try_lock(os.path.join(folder, f".{topic}.lock"))) is None:
             raise UnusableShelf(f"another sink is writing {topic} to {folder}. Stop it, or choose another folder.")
@@ -84,19 +85,32 @@ class Shelf:
         if place.size_bytes >= self._rolling.size_bytes or self._buffered_bytes >= _MAX_BUFFERED_BYTES:
             self.save()
 
+    def pass_to(self, partition: int, offset: int) -> None:
+        """Over transactions' markers and aborted records, whose deletion is then known to be no loss."""
+        if (place := self._ledger.places.get(partition)) is not None and offset > place.next_offset:
+            place.next_offset, self._has_passed = offset, True
+
     def save(self, finish_all: bool = False) -> None:
         """Flushes, and finishes the files that are large or old enough."""
         places, (size_bytes, age_s) = self._ledger.places, self._rolling
         for place in places.values():
             is_due = finish_all or place.size_bytes >= size_bytes or time.time() - place.begun_at_s >= age_s
             place.is_finished = is_due and place.size_bytes > 0
-        if not self._buffers and not any(place.is_finished for place in places.values()):
+        touched = {*self._buffers, *(partition for partition, place in places.items() if place.is_finished)}
+        if not touched and not self._has_passed:
             return
+        for partition in touched:
+            buffered_bytes = sum(map(len, self._buffers.get(partition, ())))
+            if self._size_on_disk(partition) < places[partition].size_bytes - buffered_bytes:
+                raise UnusableShelf(
+                    f"{self._growing(partition)} was removed or cut while it grew. Leave the hidden files alone, "
+                    "and start the sink again: it writes that one anew."
+                )
         for partition, parts in self._buffers.items():
             data = b"".join(parts)
             self._write(self._growing(partition), data, places[partition].size_bytes - len(data))
         self._buffers.clear()
-        self._buffered_bytes = 0
+        self._buffered_bytes, self._has_passed = 0, False
         self._write(f"{self._ledger_path}.new", msgspec.json.encode(self._ledger), 0)
         self._disk.sync_folder(self._folder)
         self._disk.rename(f"{self._ledger_path}.new", self._ledger_path)
@@ -121,15 +135,17 @@ class Shelf:
         first_offset = self._ledger.places[partition].first_offset
         return os.path.join(self._folder, f".{self._topic}-{partition}-{first_offset:020d}.part")
 
+    def _size_on_disk(self, partition: int) -> int:
+        try:
+            return self._disk.file_size(self._growing(partition))
+        except FileNotFoundError:
+            return 0
+
     def _recover(self) -> None:
         self._publish()
         for partition, place in self._ledger.places.items():
             if place.size_bytes:
-                try:
-                    size_bytes = self._disk.file_size(self._growing(partition))
-                except FileNotFoundError:
-                    size_bytes = 0
-                if size_bytes < place.size_bytes:  # Someone has removed it, so its records are read again.
+                if self._size_on_disk(partition) < place.size_bytes:  # It was removed, so its records are read again.
                     place.size_bytes, place.next_offset = 0, place.first_offset
                 else:
                     self._write(self._growing(partition), b"", place.size_bytes)

@@ -73,7 +73,7 @@ class _Sink:
         for record in self._consumer.read_to_end():
             self._shelf.add(record.partition, record.offset, self._render(record))
             self._count += 1
-        self._shelf.save(finish_all=True)
+        self._save(finish_all=True)
         return self._count
 
     def follow(self) -> int:
@@ -82,4 +82,9 @@ class _Sink:
             while (left_s := due_s - time.monotonic()) > 0:
                 for record in self._consumer.poll(left_s):
                     self._shelf.add(record.partition, record.offset, self._render(record))
-            self._shelf.save()
+            self._save(finish_all=False)
+
+    def _save(self, finish_all: bool) -> None:
+        for place, position in self._consumer.positions().items():
+            self._shelf.pass_to(place.partition, position.offset)
+        self._shelf.save(finish_all)

@@ -71,7 +71,7 @@ class Spools:
         follower.note(status)
         if follower.is_drained:
             follower.finish(status)
-        elif follower.contents is not None and follower.contents.flaw:
+        elif follower.flaw:
             follower.close()
         return True
 

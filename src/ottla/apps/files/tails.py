@@ -10,7 +10,7 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ottla.apps.files.contents import Contents
 from ottla.apps.files.follower import Follower
@@ -34,11 +34,16 @@ class Tails:
         self.followers = list(followers)  # Oldest first.
         self._owners: dict[tuple[int, int], Follower] = {}
         self._unreadable: set[str] = set()
+        self.held: list[str] = []  # What the last scan took for copies.
+
+    @property
+    def failures(self) -> list[str]:
+        return sorted({*self._unreadable, *(follower.path for follower in self.followers if follower.flaw)})
 
     def scan(self) -> list[Follower]:
         """Returns the followers whose files are gone for good."""
         matches = regular_files(path for each in self._plan.patterns for path in glob.iglob(each, recursive=True))
-        self._owners, self._unreadable = {}, self._unreadable & matches.keys()
+        self._owners, self._unreadable, self.held = {}, self._unreadable & matches.keys(), []
         strays = [follower for follower in self.followers if not self._is_in_place(follower)]
         # Only an inode speaks for a file of which nothing was sent, and inodes are reused. So it has the last pick.
         blank = [follower for follower in strays if not follower.mark.offset and follower.contents is None]
@@ -70,11 +75,15 @@ class Tails:
 
     def _is_in_place(self, follower: Follower) -> bool:
         status = None if follower.is_lost else regular_files([follower.path]).get(follower.path)
-        return status is not None and status.st_ino == follower.mark.inode and self._own(follower, status)
+        if status is None or status.st_ino != follower.mark.inode:
+            return False
+        if follower.mark.done_at_ns is not None and follower.has_changed(status):
+            return False  # It is no longer read, so nothing else would show that another copy has overwritten it.
+        return self._own(follower, status)
 
     def _find_renamed(self, follower: Follower, matches: Files) -> bool:
         mark = follower.mark
-        for path, status in (matches | _relatives(follower)).items():
+        for path, status in _candidates(follower, matches):
             if path in matches and not mark.offset and follower.contents is None:
                 continue  # It is begun as a new file, unless it is a copy.
             if status.st_ino == mark.inode and _file_id(status) not in self._owners and (contents := self._open(path)):
@@ -82,18 +91,30 @@ class Tails:
                     follower.take(path, contents)
                     return self._own(follower, status)
                 contents.close()
-        if follower.contents is not None and not (follower.is_drained or mark.done_at_ns is not None):
+        is_spent = follower.is_drained or follower.flaw or mark.done_at_ns is not None
+        if follower.contents is not None and not is_spent and not self._is_replaced(follower, follower.contents):
             follower.path = follower.first_path + _REMOVED
             return self._own(follower, follower.contents.status())
         if not follower.is_lost:
             follower.lose()
         return False
 
+    def _is_replaced(self, follower: Follower, old: Contents) -> bool:
+        """By a version with all that it had, as rsync does it."""
+        if follower.path != follower.first_path or len(follower.mark.head) < HEAD_BYTES:
+            return False
+        if not (contents := self._open(follower.path)):
+            return False
+        with contextlib.closing(contents):
+            return contents.status().st_size >= old.status().st_size and follower.mark.fits(contents)
+
     def _find_copy(self, follower: Follower) -> bool:
         mark, first_path = follower.mark, follower.first_path
+        # The newest first, but a plain copy before any gzip, which may be half written from it.
+        relatives = sorted(_relatives(follower).items(), key=lambda each: (each[0][-3:] == ".gz", -each[1].st_mtime_ns))
         paths = [
             path
-            for path, status in sorted(_relatives(follower).items(), key=lambda each: -each[1].st_mtime_ns)
+            for path, status in relatives
             if _file_id(status) not in self._owners
             and (_is_rotated_name(path, first_path) or (path == first_path and len(mark.head) == HEAD_BYTES))
         ]
@@ -114,11 +135,11 @@ class Tails:
         if not (contents := self._open(path)):
             return
         is_fresh = time.time() - status.st_ctime < COPY_HOLD_S
-        originals = (each for each in self.followers if _is_rotated_name(path, each.first_path))
+        originals = (each for each in self.followers if _is_rotated_name(path, each.first_path) and not each.is_lost)
         # A file that has just been renamed into this place waits for the next scan, which knows whose it is.
-        if _file_id(contents.status()) != _file_id(status) or (
-            is_fresh and any(_may_be_copy(contents, original) for original in originals)
-        ):
+        is_other = _file_id(contents.status()) != _file_id(status)
+        if is_other or any(_may_be_copy(contents, original, is_fresh) for original in originals):
+            self.held += [path] if status.st_size else []
             contents.close()
             return
         logger.info("following %s", path)
@@ -127,7 +148,7 @@ class Tails:
 
     def _open(self, path: str) -> Contents | None:
         try:
-            return Contents(path)
+            contents = Contents(path)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -135,6 +156,8 @@ class Tails:
                 self._unreadable.add(path)
                 logger.warning("cannot open %s: %s. It is read once that is mended.", path, error.strerror)
             return None
+        self._unreadable.discard(path)
+        return contents
 
 
 def regular_files(paths: Iterable[str]) -> Files:
@@ -159,24 +182,30 @@ def _relatives(follower: Follower) -> Files:
     return regular_files(glob.iglob(glob.escape(_stem(follower.first_path)) + "*"))
 
 
+def _candidates(follower: Follower, matches: Files) -> Iterator[tuple[str, os.stat_result]]:
+    """At a start most files are where they were, and thousands must not each list their folder."""
+    if follower.first_path in matches:
+        yield follower.first_path, matches[follower.first_path]
+    yield from (matches | _relatives(follower)).items()
+
+
 def _is_rotated_name(path: str, first_path: str) -> bool:
     """As app.log.1, app.log.2.gz and app-2026.log are of app.log."""
     return len(path) > len(first_path) and path.startswith(_stem(first_path))
 
 
-def _may_be_copy(contents: Contents, original: Follower) -> bool:
-    """Also if the original has just been truncated or removed: the next scan settles that."""
-    if original.is_lost:
-        return False
-    head = contents.read(0, HEAD_BYTES)
+def _may_be_copy(contents: Contents, original: Follower, is_fresh: bool) -> bool:
+    """At any age if the original has been truncated or removed, since a later scan settles that."""
     try:
         source = original.contents or Contents(original.path)
-    except OSError:
-        return True
+    except OSError as error:
+        return is_fresh or isinstance(error, FileNotFoundError)
     try:
         if original.mark.done_at_ns is None and not source.is_gzip and not original.mark.fits(source):
             return True
-        if not source.read(0, HEAD_BYTES).startswith(head):
+        if not (is_fresh or original.path.endswith(_REMOVED)):
+            return False
+        if not source.read(0, HEAD_BYTES).startswith(contents.read(0, HEAD_BYTES)):
             return False
         offset = max(contents.status().st_size - TAIL_BYTES, 0)
         return contents.is_gzip or source.read(offset, TAIL_BYTES).startswith(contents.read(offset, TAIL_BYTES))
