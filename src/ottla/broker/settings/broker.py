@@ -46,7 +46,7 @@ class Settings(LimitSettings, frozen=True, kw_only=True):
     ] = "PLAINTEXT"
     socket_listen_backlog_size: Annotated[
         int, Facts(Kind.INT, "How many new connections may wait to be accepted.", low=1)
-    ] = 50
+    ] = 1024
     fetch_max_bytes: Annotated[
         int, Facts(Kind.INT, "The most record bytes in a fetch reply. Its first batch is always whole.", low=1024)
     ] = 55 * MIB
