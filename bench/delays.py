@@ -1,6 +1,7 @@
 """Measures the scheduler that a broker starts: its memory with a million records pending, and how late it delivers."""
 
 import random
+import shutil
 import statistics
 import time
 from pathlib import Path
@@ -29,14 +30,19 @@ _PATIENCE_S = 300
 
 
 def report(folder: Path, rounds: int, records: int = RECORDS, seconds: int = _SECONDS) -> str:
-    """One round whatever `rounds` is: it takes half a minute, and has thousands of samples."""
-    rows = [["unit", "measured", "target", "met"]]
-    for (unit, target), figure in zip(TARGETS.items(), _measure(folder / "broker", records, seconds), strict=True):
-        verdict = [f"under {target}", "yes" if figure < target else "NO"] if target else ["", ""]
-        rows.append([unit, f"{figure:,.1f}", *verdict])
+    measured = []
+    for _ in range(rounds):
+        measured.append(_measure(folder / "broker", records, seconds))
+        shutil.rmtree(folder / "broker")
+    rows = [["unit", "median", "worst", "target", "met"]]
+    for (unit, target), figures in zip(TARGETS.items(), zip(*measured, strict=True), strict=True):
+        median = statistics.median(figures)
+        verdict = [f"under {target}", "yes" if median < target else "NO"] if target else ["", ""]
+        rows.append([unit, f"{median:,.1f}", f"{max(figures):,.1f}", *verdict])
     title = (
         f"{records:,} pending records of {VALUE_BYTES} bytes, each with a key and an id, "
-        f"while {DUE_PER_SECOND:,} a second fall due for {seconds} s. Lateness is at a read_committed consumer."
+        f"while {DUE_PER_SECOND:,} a second fall due for {seconds} s, in {rounds} rounds. "
+        "Lateness is at a read_committed consumer."
     )
     return f"{title}\n\n{markdown(rows)}"
 

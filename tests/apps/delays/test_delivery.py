@@ -1,10 +1,11 @@
 """What a user of delayed records sees, on a test cluster whose clock is moved."""
 
 from datetime import UTC, datetime, timedelta
+from random import Random
 
 import pytest
 
-from ottla import Consumer, Producer, TopicPartition
+from ottla import Admin, Consumer, Producer, TopicPartition
 from ottla.apps.dead_letters import read_dead_letter
 from ottla.client.producer.partitioners import by_crc32, by_murmur2
 from ottla.testing import Cluster
@@ -260,3 +261,43 @@ def test_records_survive_the_loss_of_any_broker():
             assert values(cluster, "t") == [b"%d" % one for one in range(1, broker + 1)]
             cluster.restart(broker)
         wait_until(lambda: cluster.isr("ottla.pending.t") == [1, 2, 3], "three replicas of the state")
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_record_that_unpacks_to_too_much_keeps_its_content_as_a_dead_letter(cluster, admin, topic, has_room):
+    value = b"0123456789" * 900_000 + Random(0).randbytes(50_000)
+    if not has_room:
+        admin.create_topic(f"ottla.delayed.{topic}-dlt", 1, configs={"max.message.bytes": "20000"})
+    with Producer(cluster.bootstrap_servers, compression_type="zstd", max_request_size=16 << 20) as producer:
+        write(producer, topic, value, 0, key=b"k")
+        write(producer, topic, b"next", 0)
+    cluster.advance_clock(seconds=1)
+    assert values(cluster, topic) == [b"next"]
+    (letter,) = dead_letters(cluster, topic)
+    assert letter.record.value == (value if has_room else None)
+    assert ("unpacks to about" if has_room else "content is dropped") in letter.message
+
+
+@pytest.mark.slow
+def test_a_partition_without_a_leader_holds_up_only_its_own_records():
+    with Cluster(3) as cluster, Admin(cluster.bootstrap_servers) as admin:
+        admin.create_topic("t", 2, 1)
+        admin.create_topic("ottla.delayed.t", 1, 3)
+        doomed = cluster.leader("t", 0)
+        with Producer(cluster.bootstrap_servers, linger_ms=0) as producer:
+            for number in range(6):
+                where = {"ottla_partition": str(number % 2), "ottla_id": str(number)}
+                write(producer, "t", b"%d" % number, cluster.now_ms() + HOUR_MS + number, **where)
+            cluster.advance_clock(seconds=1)
+            cluster.stop(doomed)
+            cluster.advance_clock(hours=2)
+            with Consumer(cluster.bootstrap_servers, isolation_level="read_committed") as consumer:
+                consumer.assign({TopicPartition("t", 1): 0})
+                found = []
+                wait_until(lambda: found.extend(consumer.poll(0.1)) or len(found) == 3, "the other partition's records")
+            assert [record.value for record in found] == [b"1", b"3", b"5"]
+            producer.cancel_delayed("t", "2")
+            write(producer, "t", b"6", cluster.now_ms(), ottla_partition="0")
+        cluster.restart(doomed)
+        records = cluster.records("t", committed_only=True, at_least=6)
+        assert [record.value for record in records if record.partition == 0] == [b"0", b"4", b"6"]

@@ -7,6 +7,9 @@ import threading
 import pytest
 
 import ottla
+from ottla.apps.listeners import session
+from ottla.testing import Cluster
+from tests.apps.listeners.site import Site
 from tests.support.waiting import wait_until
 
 
@@ -106,3 +109,19 @@ def test_rebalances_keep_each_keys_order_and_repeat_nothing(site, options, exact
     assert site.committed() == total
     for numbers in (seen, [int(record.value) for record in site.read(site.out)]):
         assert sorted(numbers, key=lambda n: n % 23) == sorted(range(total), key=lambda n: n % 23)
+
+
+def test_stop_with_the_broker_down_ends_and_says_what_it_could_not_commit(monkeypatch, caplog):
+    monkeypatch.setattr(session, "_LAST_COMMIT_MS", 50)
+    monkeypatch.setattr(session, "_FAREWELL_S", 0.05)
+    with Cluster(1) as cluster, Site(cluster.bootstrap_servers) as site:
+        app, seen = site.app(), []
+        site.create()
+        site.fill([1])
+        site.listener(app, commit_interval=3600)(lambda value: seen.append(value))
+        with app:
+            wait_until(lambda: seen, "the record")
+            cluster.kill()
+        cluster.restart()
+        assert site.committed() == 0
+    assert "could not make its last commit" in caplog.text

@@ -34,7 +34,10 @@ _REJECTIONS = (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE, Err
 
 
 class Dispatcher:
-    """A topic that is missing or failing keeps its entries pending, in their order."""
+    """A topic that is missing or failing keeps its entries pending, in their order.
+
+    Those for a partition without a leader are set aside, so that the other partitions' can pass them.
+    """
 
     def __init__(
         self,
@@ -54,6 +57,15 @@ class Dispatcher:
         self._max_records = _MAX_RECORDS  # It halves until a record that the topic rejects stands alone.
         self.delivery = Setback(host.clock, f"deliver to topic {source.target!r}")
         self.burial = Setback(host.clock, f"dead-letter the records of {source.name}")
+        self._leaderless: set[int] = set()  # The partitions whose due entries are set aside.
+        self._election = Setback(host.clock, f"deliver to every partition of topic {source.target!r}")
+        self._timetable.bring_back()
+
+    def retry_now(self) -> None:
+        self.delivery.retry_now()
+        self.burial.retry_now()
+        if self._leaderless:
+            self._lookout.doubt_metadata()
 
     def close(self) -> None:
         self._lookout.close()
@@ -66,17 +78,24 @@ class Dispatcher:
 
     async def deliver(self, until_ms: dict[Lane, int]) -> bool:
         """One transaction's worth. Returns whether more may be due by these times."""
-        if self.delivery.wait_ms or not (due := self._timetable.due(until_ms, self._max_records, _MAX_BYTES)):
+        if self.delivery.wait_ms:
             return False
         try:
+            await self._look_for_leaders()
+            if not (due := self._timetable.due(until_ms, self._max_records, _MAX_BYTES)):
+                return False
             placed, condemned = await self._place(due)
         except ClientError as error:
             self._lookout.doubt_metadata()
             self.delivery.note(error)
             return False
+        if aside := {number for number, (_, partition) in placed.items() if partition in self._leaderless}:
+            self._timetable.set_aside(aside)
+            if not (due := [one for one in due if one.number not in aside]):
+                return True
 
         async def send(writer: Writer) -> None:
-            for entry, partition in placed:
+            for entry, partition in (placed[one.number] for one in due if one.number in placed):
                 headers = rules.own_headers(entry) or None
                 await writer.send(self._source.target, entry.value, key=entry.key, partition=partition, headers=headers)
 
@@ -90,22 +109,40 @@ class Dispatcher:
         self._max_records = min(2 * self._max_records, _MAX_RECORDS)
         return self._timetable.due(until_ms, 1) != []
 
-    async def _place(self, due: list[Filed]) -> tuple[list[tuple[Entry, int | None]], dict[bytes, bytes | None]]:
-        """The entries to send with their partitions, and the writes that make dead letters of the others."""
+    async def _look_for_leaders(self) -> None:
+        if self._leaderless:
+            await self._lookout.refresh()
+            count = self._lookout.metadata.partition_count(self._source.target)  # It may have been made anew.
+            if any(partition >= count or self._has_leader(partition) for partition in self._leaderless):
+                self._leaderless.clear()
+                self._election.clear()
+                self._timetable.bring_back()
+
+    def _has_leader(self, partition: int) -> bool:
+        try:
+            self._lookout.metadata.leader(TopicPartition(self._source.target, partition))
+        except BrokerError as error:
+            self._election.note(error)
+            return False
+        return True
+
+    async def _place(self, due: list[Filed]) -> tuple[dict[int, tuple[Entry, int | None]], dict[bytes, bytes | None]]:
+        """By number, the entries to send with their partitions; and the writes that make dead letters of the others."""
         target, metadata = self._source.target, self._lookout.metadata
         is_fresh = self._lookout.needs_refresh
         await self._lookout.refresh()
-        count, placed, condemned = metadata.partition_count(target), [], []
+        count, placed, condemned = metadata.partition_count(target), {}, []
         for one in due:
             try:
-                placed.append((entry := one.entry, rules.target_partition(entry, self._partition, count)))
+                placed[one.number] = (entry := one.entry, rules.target_partition(entry, self._partition, count))
             except Undeliverable as error:
                 condemned.append(_condemned(one, str(error)))
-        if condemned and not is_fresh:  # The topic may have grown.
+        wanted = {partition for _, partition in placed.values() if partition is not None} - self._leaderless
+        leaderless = {one for one in wanted if not self._has_leader(one)}  # A transaction would stay open for them.
+        if (condemned or leaderless) and not is_fresh:  # The topic may have grown, or had an election.
             self._lookout.doubt_metadata()
             return await self._place(due)
-        for partition in {partition for _, partition in placed if partition is not None}:
-            metadata.leader(TopicPartition(target, partition))  # Or the transaction would stay open, waiting for one.
+        self._leaderless |= leaderless
         return placed, dict(condemned)
 
     async def _take_failure(self, error: ClientError, due: list[Filed]) -> None:

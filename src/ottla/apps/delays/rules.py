@@ -1,6 +1,6 @@
 """What the records of a delayed topic do to the state, and where an entry is delivered. No I/O and no clock."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from ottla.apps.dead_letters import RawRecord
@@ -13,6 +13,9 @@ from ottla.protocol import delayed
 from ottla.protocol.records import Header
 
 _BINARY_LONG = b"\0\0"  # How a time starts as Java's ByteBuffer writes it. No digits do.
+
+_ENTRY_ROOM_BYTES = 2 * delayed.MAX_ID_BYTES  # For its id or its problem, and its numbers.
+_HEADER_ROOM_BYTES = 11
 
 
 class Undeliverable(OttlaError):
@@ -41,9 +44,16 @@ def resume_position(source: Source, progress: Progress) -> Position:
 
 
 def take_in(
-    source: Source, progress: Progress, records: Sequence[RawRecord], numbers_of: Callable[[bytes], Iterable[int]]
+    source: Source,
+    progress: Progress,
+    records: Sequence[RawRecord],
+    numbers_of: Callable[[bytes], Iterable[int]],
+    buried: Container[int] = (),
 ) -> list[Write]:
-    """The writes that move the records into the state. `numbers_of` gives the pending entries that have an id."""
+    """The writes that move the records into the state.
+
+    `numbers_of` gives the pending entries that have an id. `buried` are the offsets of dead letters sent already.
+    """
     writes: dict[int, bytes | None] = {}
     added: dict[bytes, list[int]] = {}
     number, target_problem = progress.next_number, delayed.target_problem(source.target)
@@ -55,6 +65,8 @@ def take_in(
                 del writes[fresh]
             if delayed.DELIVER_AT not in headers and delayed.DELAY_MS not in headers:
                 continue
+        if record.offset in buried:
+            continue
         delay_id, problem = headers.get(delayed.ID) or None, None
         try:
             if target_problem:
@@ -65,7 +77,7 @@ def take_in(
             due_ms, delay_id, problem = 0, None, str(error)
         where = (record.offset, record.timestamp, source.partition_count)
         value = state.encode(Entry(due_ms, delay_id, problem, *where, record.key, record.value, record.headers))
-        if len(value) > source.max_entry_bytes:  # It came compressed. Nothing behind it could pass it.
+        if len(value) > source.max_entry_bytes:  # Even the dead-letter topic has refused it.
             problem = f"it takes {len(value)} bytes uncompressed, which is too much to keep. Its content is dropped."
             value, delay_id = state.encode(Entry(0, None, problem, *where, None, None, ())), None
         writes[number] = value
@@ -74,6 +86,14 @@ def take_in(
         number += 1
     reached = Progress(source.topic_id, records[-1].offset + 1, records[-1].leader_epoch, number)
     return [*((state.key_of(one), value) for one, value in writes.items()), (state.PROGRESS_KEY, state.encode(reached))]
+
+
+def max_entry_size(record: RawRecord) -> int:
+    """No less than the bytes of its entry."""
+    size_bytes = len(record.key or b"") + len(record.value or b"") + _ENTRY_ROOM_BYTES
+    for name, value in record.headers:
+        size_bytes += len(name) + len(value or b"") + _HEADER_ROOM_BYTES
+    return size_bytes
 
 
 def _due_ms(headers: dict[bytes, bytes | None], timestamp: int) -> int:

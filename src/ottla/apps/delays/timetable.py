@@ -16,6 +16,7 @@ from ottla.apps.delays.state import Entry, Progress
 from ottla.errors import OttlaError
 
 _CACHE_KIB = 40 << 10
+_ASIDE = 10  # Added to the lane of an entry that is set aside.
 
 
 class ScratchFailure(OttlaError):
@@ -104,6 +105,14 @@ class Timetable:
     def clear(self) -> None:
         self._database.execute(f"DELETE FROM {self._name}")
         self.progress = Progress()
+
+    def set_aside(self, numbers: Iterable[int]) -> None:
+        """They stay pending, but are not due until `bring_back`."""
+        query = f"UPDATE {self._name} SET lane = lane + {_ASIDE} WHERE number = ?"
+        self._database.executemany(query, ((number,) for number in numbers))
+
+    def bring_back(self) -> None:
+        self._database.execute(f"UPDATE {self._name} SET lane = lane - {_ASIDE} WHERE lane >= {_ASIDE}")
 
     def numbers_of(self, delay_id: bytes) -> list[int]:
         return [row[0] for row in self._database.execute(f"SELECT number FROM {self._name} WHERE id = ?", (delay_id,))]

@@ -11,6 +11,7 @@ from ottla.apps.dead_letters import RawRecord
 from ottla.apps.delays import rules
 from ottla.apps.delays.dispatch import Dispatcher
 from ottla.apps.delays.journal import Journal
+from ottla.apps.delays.oversize import bury_oversize
 from ottla.apps.delays.reading import Reader, open_reader
 from ottla.apps.delays.rules import Source
 from ottla.apps.delays.setback import Setback
@@ -152,8 +153,7 @@ class _Shift:
         self._next_mark_ms = self._clock.monotonic_ms() + _TICK_MS
         count = len(worker.waiters)
         if count:
-            self._dispatcher.delivery.retry_now()
-            self._dispatcher.burial.retry_now()
+            self._dispatcher.retry_now()
         end = (await self._reader.end_offsets([self._place]))[self._place]
         if end < self._offset():
             await self._check_topics()
@@ -213,7 +213,9 @@ class _Shift:
             if records[0].offset < max(self._taken_in(), 1):  # The log is new, or was cut.
                 await self._check_topics()
                 self._trimmable = self._trimmed = 0
-            await self._journal.commit(rules.take_in(self._source, timetable.progress, records, timetable.numbers_of))
+            source, shared = self._source, self._worker.shared
+            buried = await bury_oversize(shared.options, shared.host, self._admin, source, records)
+            await self._journal.commit(rules.take_in(source, timetable.progress, records, timetable.numbers_of, buried))
 
     async def _check_topics(self) -> None:
         source = self._source

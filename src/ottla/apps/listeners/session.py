@@ -1,7 +1,6 @@
 """One listener at work: it polls, deals records to their partitions' shifts, commits, and drains on leaving."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Iterable
 
@@ -24,7 +23,8 @@ from ottla.host.tasks import Tasks
 
 logger = logging.getLogger("ottla.apps")
 
-_FAREWELL_MS = 10_000  # For the last commit, and again for leaving the group.
+_LAST_COMMIT_MS = 10_000
+_FAREWELL_S = 2.0  # For leaving the group. Whatever is still unsent by then is not committed, and will be repeated.
 _PAUSE_MS = 100
 
 
@@ -61,7 +61,7 @@ class Session:
             for task in work:
                 task.cancel()
             await self._give_up(list(self._shifts))
-            farewell_s = _FAREWELL_MS / 1000
+            farewell_s = _FAREWELL_S
         finally:
             await self._drop(list(self._shifts))
             await tasks.close()
@@ -158,9 +158,11 @@ class Session:
             self._routing.warn(f"leaves {busy} of its calls unfinished after drain_timeout. They will be repeated.")
         for shift in shifts:
             shift.cancel()
-        with contextlib.suppress(TimeoutError):
-            async with self._clock.timeout(_FAREWELL_MS if can_store else 0):
+        try:
+            async with self._clock.timeout(_LAST_COMMIT_MS if can_store else 0):
                 await self._commit(shifts)
+        except TimeoutError:
+            self._routing.warn("could not make its last commit in time, so some records may be repeated.")
         await self._drop(places)
 
     async def _drop(self, places: list[TopicPartition]) -> None:
