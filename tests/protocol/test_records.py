@@ -56,6 +56,30 @@ def test_both_builds_agree_on_damaged_records(records, delta, data):
         assert compiled == interpreted, name
 
 
+def surveyed_by_parsing(body, count):
+    cursor, seen = plain.Cursor(body), []
+    for index in range(count):
+        cursor.advance()
+        if cursor.offset_delta != index:
+            raise MalformedMessage("the records' offsets are not consecutive")
+        seen.append((cursor.timestamp_delta, cursor.key_size < 0, cursor.record_size))
+    if cursor.position != len(body):
+        raise MalformedMessage("bytes follow the last record")
+    deltas, keyless, sizes = zip(*seen, strict=True)
+    return min(deltas), max(deltas), any(keyless), max(sizes)
+
+
+@pytest.mark.parametrize("delta", [0, -64, 64, -8192, 8192])
+@pytest.mark.parametrize("key", [None, b"", b"k", bytes(64)])
+def test_the_quick_check_of_usual_records_agrees_with_the_cursor_whichever_byte_is_wrong(delta, key):
+    good = plain.build_records([(0, delta, key, b"abc", []), (1, 0, None, None, []), (2, 1, key, bytes(4), [])])
+    places = [at for at in range(len(good)) if any(good[max(at - 2, 0) : at + 3])]
+    bodies = [good[:at] + bytes([byte]) + good[at + 1 :] for at in places for byte in (0, 1, 2, 3, 20, 0x7F, 0x80, 0xFF)]
+    for body in (good, *bodies, *(good[:at] for at in places)):
+        expected = outcome(surveyed_by_parsing, body, 3)
+        assert outcome(installed.survey_records, body, 3) == outcome(plain.survey_records, body, 3) == expected
+
+
 @pytest.mark.parametrize("build", [installed, plain], ids=["installed", "plain"])
 def test_a_varint_may_be_padded_only_as_far_as_java_reads(build):
     size, *rest = build.build_records([(0, 0, None, b"v", [])])

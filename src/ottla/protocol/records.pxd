@@ -3,6 +3,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
+cdef int64_t _SHORT_FIELDS_BYTES, _LONG
+
 
 @cython.final
 @cython.no_gc
@@ -30,8 +32,16 @@ cdef class Cursor:
     cdef list headers(self)
 
 
-@cython.locals(cursor=Cursor, index=int64_t, lowest=int64_t, highest=int64_t, largest=int64_t, keyless=bint)
+ctypedef const unsigned char[::1] bytes_view
+
+@cython.locals(
+    data=bytes_view, cursor=Cursor, keyless=bint, is_usual=bint, size=int64_t, position=int64_t, index=int64_t,
+    at=int64_t, end=int64_t, word=int64_t, record_size=int64_t, timestamp_delta=int64_t, key_size=int64_t,
+    lowest=int64_t, highest=int64_t, largest=int64_t,
+)
 cpdef tuple survey_records(object body, int64_t count)
+
+cdef int64_t _short_varint(int64_t first, int64_t second) noexcept
 
 @cython.locals(cursor=Cursor, index=int64_t, found=list)
 cpdef list find_keyless(object body, int64_t count, int64_t limit)

@@ -10,6 +10,9 @@ from ottla.protocol.primitives import MalformedMessage
 
 COMPILED = not __file__.endswith(".py")
 
+_SHORT_FIELDS_BYTES = 9  # The attributes and four varints of two bytes.
+_LONG = -(2**20)  # As a value, it is no length and no index.
+
 Header = tuple[bytes, bytes | None]
 # Offset delta, timestamp delta, key, value, headers.
 RawRecord = tuple[int, int, bytes | None, bytes | None, Sequence[Header]]
@@ -33,7 +36,7 @@ class Cursor:
         self.headers_start = 0
 
     def varint(self, bits: int) -> int:
-        """Nearly all have one or two bytes. Kept small so that it is inlined: 13 ns a record, against 23."""
+        """Nearly all have one or two bytes. Kept small so that it is inlined."""
         position = self.position
         if position >= self.end:
             return self.long_varint(bits)
@@ -119,24 +122,54 @@ def survey_records(body: bytes | memoryview, count: int) -> tuple[int, int, bool
 
     Returns the lowest and highest timestamp delta, whether a record lacks a key, and the largest record's size.
     """
-    cursor = Cursor(body)
-    lowest = highest = largest = 0
+    data, size, cursor = body, len(body), None
+    position = lowest = highest = largest = 0
     keyless = False
     for index in range(count):
-        cursor.advance()
-        if cursor.offset_delta != index:
-            raise MalformedMessage("the records' offsets are not consecutive")
-        if index == 0 or cursor.timestamp_delta < lowest:
-            lowest = cursor.timestamp_delta
-        if index == 0 or cursor.timestamp_delta > highest:
-            highest = cursor.timestamp_delta
-        if cursor.key_size < 0:
+        # The usual record, all of whose varints are short, is checked here, in registers: twice as fast.
+        at, end, is_usual = position, size, False
+        if end - at >= _SHORT_FIELDS_BYTES:
+            word = _short_varint(data[at], data[at + 1])
+            at, record_size = at + (word & 3), word >> 2
+            end = at + record_size
+            word = _short_varint(data[at + 1], data[at + 2])
+            at, timestamp_delta, is_usual = at + 1 + (word & 3), word >> 2, word != _LONG
+            word = _short_varint(data[at], data[at + 1])
+            at, is_usual = at + (word & 3), is_usual and word >> 2 == index
+            word = _short_varint(data[at], data[at + 1])
+            at, key_size = at + (word & 3) + max(word >> 2, 0), word >> 2
+            if is_usual := is_usual and key_size >= -1 and at + 2 <= end <= size:
+                word = _short_varint(data[at], data[at + 1])
+                is_usual = word >> 2 >= -1 and at + (word & 3) + max(word >> 2, 0) == end - 1 and not data[end - 1]
+        if not is_usual:
+            cursor = cursor or Cursor(body)
+            cursor.end = position
+            cursor.advance()
+            if cursor.offset_delta != index:
+                raise MalformedMessage("the records' offsets are not consecutive")
+            end, record_size = cursor.end, cursor.record_size
+            timestamp_delta, key_size = cursor.timestamp_delta, cursor.key_size
+        position = end
+        if index == 0 or timestamp_delta < lowest:
+            lowest = timestamp_delta
+        if index == 0 or timestamp_delta > highest:
+            highest = timestamp_delta
+        if key_size < 0:
             keyless = True
-        if cursor.record_size > largest:
-            largest = cursor.record_size
-    if cursor.position != cursor.size:
+        if record_size > largest:
+            largest = record_size
+    if position != size:
         raise MalformedMessage("bytes follow the last record")
     return lowest, highest, keyless, largest
+
+
+def _short_varint(first: int, second: int) -> int:
+    """Four times its value, plus its size. If it has over two bytes, _LONG."""
+    if first < 0x80:
+        return ((first >> 1) ^ -(first & 1)) * 4 + 1
+    if second < 0x80:
+        return ((first >> 1 & 0x3F | second << 6) ^ -(first & 1)) * 4 + 2
+    return _LONG
 
 
 def find_keyless(body: bytes | memoryview, count: int, limit: int) -> list[int]:
