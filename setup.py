@@ -54,12 +54,20 @@ class BuildAllOrNone(build_ext):
             extension.sources = sources[extension.name]
 
 
+def flags_for(source):
+    """Python's own -O3 -g takes four times as long as -O1, and gains nothing in code that mostly calls Python."""
+    if "CFLAGS" in os.environ or sys.platform == "win32":
+        return []
+    loops_over_bytes = "boundscheck=True" not in source.read_text(encoding="utf-8")
+    return ["-g0", "-O2" if loops_over_bytes else "-O1"]
+
+
 setup(
     ext_modules=[
         Extension(
             ".".join(path.with_suffix("").parts[1:]),
             [str(path.with_suffix(".py"))],
-            extra_compile_args=[] if "CFLAGS" in os.environ else ["-g0"],  # Debugging symbols slow the compiler down.
+            extra_compile_args=flags_for(path.with_suffix(".py")),
             optional=True,
         )
         for path in sorted(Path("src").rglob("*.pxd"))
