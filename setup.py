@@ -59,7 +59,7 @@ def flags_for(source):
     if "CFLAGS" in os.environ or sys.platform == "win32":
         return []
     loops_over_bytes = "boundscheck=True" not in source.read_text(encoding="utf-8")
-    return ["-g0", "-O2" if loops_over_bytes else "-O1"]
+    return ["-g0", "-O3" if loops_over_bytes else "-O1"]
 
 
 setup(

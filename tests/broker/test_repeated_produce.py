@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from ottla.broker import connection
 from ottla.broker.repeated_produce import RepeatedProduce
 from ottla.protocol import apis
 from ottla.protocol.batch import TRANSACTIONAL
@@ -18,8 +19,14 @@ from tests.support.wire import batch_of, produce_request
 @pytest.fixture
 def shortcuts(monkeypatch):
     """What each attempt at the shortcut gave."""
-    answers, serve = [], RepeatedProduce.serve
-    monkeypatch.setattr(RepeatedProduce, "serve", lambda *given: answers.append(serve(*given)) or answers[-1])
+    answers = []
+
+    class Watched(RepeatedProduce):
+        def serve(self, *given):
+            answers.append(super().serve(*given))
+            return answers[-1]
+
+    monkeypatch.setattr(connection, "RepeatedProduce", Watched)
     return answers
 
 

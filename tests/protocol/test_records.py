@@ -74,7 +74,9 @@ def surveyed_by_parsing(body, count):
 def test_the_quick_check_of_usual_records_agrees_with_the_cursor_whichever_byte_is_wrong(delta, key):
     good = plain.build_records([(0, delta, key, b"abc", []), (1, 0, None, None, []), (2, 1, key, bytes(4), [])])
     places = [at for at in range(len(good)) if any(good[max(at - 2, 0) : at + 3])]
-    bodies = [good[:at] + bytes([byte]) + good[at + 1 :] for at in places for byte in (0, 1, 2, 3, 20, 0x7F, 0x80, 0xFF)]
+    bodies = [
+        good[:at] + bytes([byte]) + good[at + 1 :] for at in places for byte in (0, 1, 2, 3, 20, 0x7F, 0x80, 0xFF)
+    ]
     for body in (good, *bodies, *(good[:at] for at in places)):
         expected = outcome(surveyed_by_parsing, body, 3)
         assert outcome(installed.survey_records, body, 3) == outcome(plain.survey_records, body, 3) == expected

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True, nonecheck=True
 """One client's connection: requests in, replies out in the same order, and a bound on what waits in between.
 
 A request is served only when those before it have been answered, so it sees their effects. The exception is a
@@ -47,6 +48,7 @@ MAX_PARKED_REPLIES = 256
 MAX_UNSERVED_BYTES = 64 * 1024
 # One read can bring thousands of small requests that each cost milliseconds. After this many, others get a turn.
 MAX_REQUESTS_PER_TURN = 64
+_REQUESTS_PER_TURN = MAX_REQUESTS_PER_TURN  # As a C integer.
 _HEADER_BYTES = REQUEST_HEADER.size
 _PRODUCE, _PRODUCE_KEY = PRODUCE.key, PRODUCE.key.to_bytes(2)
 _QUOTA_KEYS = {PRODUCE.key: PRODUCER_BYTE_RATE, FETCH.key: CONSUMER_BYTE_RATE}
@@ -60,11 +62,7 @@ class _Parked(msgspec.Struct):
     began_s: float | None = None  # By the meter, if there is one.
 
 
-class Connection(asyncio.BufferedProtocol):
-    _transport: asyncio.Transport
-    _outbox: Outbox
-    login: Login
-
+class Connection:
     def __init__(self, services: Services, gate: Gate, door: Door) -> None:
         self._services = services
         self._agenda = services.tasks.agenda
@@ -90,8 +88,8 @@ class Connection(asyncio.BufferedProtocol):
         self.opened_ms = self.idle_since_ms = services.host.clock.monotonic_ms()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._outbox = Outbox(self._transport, self._services.host.network)
+        self._transport: asyncio.Transport = cast(asyncio.Transport, transport)
+        self._outbox: Outbox = Outbox(self._transport, self._services.host.network)
         self._client_host, self._dialled_host = (
             (transport.get_extra_info(end) or ("",))[0].removeprefix("::ffff:") for end in ("peername", "sockname")
         )
@@ -99,7 +97,7 @@ class Connection(asyncio.BufferedProtocol):
         if self._gate.mechanisms:
             self._frames.allow(min(settings.sasl_server_max_receive_size, settings.socket_request_max_bytes))
         on_entry = functools.partial(self._frames.allow, settings.socket_request_max_bytes)
-        self.login = Login(self._services, self._gate, self._client_host, tls, on_entry)
+        self.login: Login = Login(self._services, self._gate, self._client_host, tls, on_entry)
         self._guest_past = self._door.enter(self, self._listener, self._client_host, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -210,15 +208,15 @@ class Connection(asyncio.BufferedProtocol):
             result = response.result()
             if first.began_s is not None and self._meter is not None:
                 self._meter.answered(exchange.key, first.began_s)
+            layout = exchange.response
             if isinstance(result, Exception):
                 if isinstance(result, LastWord):
-                    last = exchange.response.frame(result.response, b"", correlation_id, exchange.response_tags)
-                    self._outbox.add(last)
+                    self._outbox.add(layout.frame(result.response, b"", correlation_id, exchange.response_tags))
                 raise result
             if type(result) is bytes:
                 self._outbox.add([result])
             elif result is not None:
-                self._outbox.add(exchange.response.frame(result, b"", correlation_id, exchange.response_tags))
+                self._outbox.add(layout.frame(result, b"", correlation_id, exchange.response_tags))
         if self._outbox.has_backlog:
             self._outbox.flush()
 
@@ -232,7 +230,7 @@ class Connection(asyncio.BufferedProtocol):
                 break
             if parked and not (self._may_pipeline and frame[:2] == _PRODUCE_KEY and len(parked) < MAX_PARKED_REPLIES):
                 break
-            if served == MAX_REQUESTS_PER_TURN:
+            if served == _REQUESTS_PER_TURN:
                 if not self._awaits_turn:  # Or each read during a backlog would add a share to every later turn.
                     self._awaits_turn = True
                     asyncio.get_running_loop().call_soon(self._take_turn)
@@ -347,9 +345,9 @@ class Connection(asyncio.BufferedProtocol):
         if self._meter is not None:
             self._meter.note(key)
         if answer is None:
-            position = _HEADER_BYTES + max(client_id_bytes, 0)
+            position, layout = _HEADER_BYTES + max(client_id_bytes, 0), exchange.request
             try:
-                request = exchange.request.read(frame, position, exchange.has_request_tags, self._max_elements)
+                request = layout.read(frame, position, exchange.has_request_tags, self._max_elements)
             except MalformedMessage as error:
                 raise MalformedMessage(f"a request cannot be read: {error}") from error
             client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")
@@ -363,7 +361,8 @@ class Connection(asyncio.BufferedProtocol):
                     answer = amended(self._services, answer, functools.partial(_tell_throttle, charge.throttle_ms))
         if isinstance(answer, (Message, bytes)):
             if not self._parked:
-                self._outbox.add(exchange.response.frame(answer, b"", correlation_id, exchange.response_tags))
+                layout = exchange.response
+                self._outbox.add(layout.frame(answer, b"", correlation_id, exchange.response_tags))
                 return
             answer = _ready(self._agenda, answer)
         elif answer is None:
@@ -376,6 +375,12 @@ class Connection(asyncio.BufferedProtocol):
             answer.add_done_callback(self._proceed)
         began_s = None if self._meter is None else self._meter.defer()
         self._parked.append(_Parked(exchange, correlation_id, answer, False, began_s))
+
+
+class ConnectionProtocol(Connection, asyncio.BufferedProtocol):
+    """asyncio goes by this base, which a compiled class cannot have."""
+
+    __slots__ = ()
 
 
 def _client_id_in(frame: memoryview) -> str:

@@ -5,7 +5,7 @@ import contextlib
 import errno
 import logging
 
-from ottla.broker.connection import Connection
+from ottla.broker.connection import ConnectionProtocol
 from ottla.broker.door import Door
 from ottla.broker.security.gate import Gate
 from ottla.broker.services import Services
@@ -70,7 +70,7 @@ class Listeners:
         services, gate = self._services, self._gates[name]
 
         def connect() -> asyncio.BufferedProtocol:
-            return gate.in_front_of(Connection(services, gate, self._door))
+            return gate.in_front_of(ConnectionProtocol(services, gate, self._door))
 
         server = await services.host.network.listen(host, port, connect, services.settings.socket_listen_backlog_size)
         self._servers.append(server)

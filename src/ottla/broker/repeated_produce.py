@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """A shortcut for a produce request that differs from an earlier one on its connection only in its batch.
 
 librdkafka, and any producer with one busy partition, sends nothing else. The batch is validated and appended as in
@@ -144,10 +145,10 @@ class RepeatedProduce:
 def _compact_size(frame: memoryview, position: int) -> tuple[int, int]:
     """And the position after it. A size of over four bytes comes out wrong, which sends it the long way."""
     size = 0
-    for shift in (0, 7, 14, 21):
-        size |= (frame[position] & 0x7F) << shift
-        position += 1
-        if frame[position - 1] < 0x80:
+    for shift in range(0, 28, 7):
+        byte, position = frame[position], position + 1
+        size |= (byte & 0x7F) << shift
+        if byte < 0x80:
             return size - 1, position
     return -1, position
 

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """Work that one request makes for other connections, done in the same turn of the loop.
 
 A future would take a turn to wake a parked fetch and another to send its reply, each with a system call, and the
@@ -13,8 +14,6 @@ T = TypeVar("T")
 
 class Agenda:
     """A callback is on it at most once, so connections bound its length."""
-
-    __slots__ = ("_due", "_is_attended")
 
     def __init__(self) -> None:
         self._due: dict[Callable[[], object], None] = {}
@@ -36,7 +35,8 @@ class Agenda:
             if work is not None:
                 work()
             while due and not was_attended:
-                del due[callback := next(iter(due))]
+                callback = next(iter(due))
+                del due[callback]
                 callback()
         finally:
             self._is_attended = was_attended

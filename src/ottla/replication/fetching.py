@@ -1,7 +1,8 @@
+# cython: boundscheck=True, wraparound=True, nonecheck=True
 """Serves one fetch: at once if there is enough to send, and otherwise when a write or the deadline ends its wait."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar, TypeVarTuple
+from typing import TypeVar
 
 from ottla.host import FileRegion, Timer
 from ottla.host.agenda import Promise
@@ -22,7 +23,6 @@ from ottla.storage.errors import DamagedLog
 from ottla.storage.files import NotReady
 
 T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 READ_COMMITTED = 1
 
@@ -34,12 +34,11 @@ _READ_FAILURES = (NotReady, DamagedLog, OSError)
 
 
 class Fetch:
-    _has_refused = False
-
     def __init__(
         self, replicas: Replicas, session: Session, request: FetchRequest, caller: Caller, max_bytes: int
     ) -> None:
         self._context = replicas.context
+        self._agenda = self._context.tasks.agenda
         self._replicas = replicas
         self._session = session
         self._request = request
@@ -47,7 +46,7 @@ class Fetch:
         self._min_bytes, self._max_bytes = min(request.min_bytes, max_bytes), max_bytes
         self._is_due = request.max_wait_ms <= 0 or not session.entries
         self._is_first_look = True
-        self._is_scheduled = False
+        self._is_scheduled = self._has_refused = False
         self._cold_rounds = 0
         self._cold: list[tuple[Partition, Callable[[], Awaitable[None]]]] = []
         self._throttled_bytes = 0
@@ -59,11 +58,10 @@ class Fetch:
         if (response := self._look()) is not None:
             self._leave()
             return response
-        agenda = self._context.tasks.agenda
-        self._answer = Promise(agenda, self._stop_waiting)
+        self._answer = Promise(self._agenda, self._stop_waiting)
         self._session.wake = self._wake
         self._keep_waiting()
-        agenda.add(self._set_timer)  # After the replies that a follower's fetch has released.
+        self._agenda.add(self._set_timer)  # After the replies that a follower's fetch has released.
         return self._answer
 
     def _set_timer(self) -> None:
@@ -74,7 +72,7 @@ class Fetch:
         """Writes that arrive together share one look."""
         if not self._is_scheduled:
             self._is_scheduled = True
-            self._context.tasks.agenda.add(self._look_again)
+            self._agenda.add(self._look_again)
 
     def _expire(self) -> None:
         self._is_due = True
@@ -201,7 +199,7 @@ class Fetch:
         return None if self._cold else self._respond(results)
 
     def _recover(
-        self, partition: Partition, failure: Exception, read: Callable[[*Arguments], T], *arguments: *Arguments
+        self, partition: Partition, failure: Exception, read: Callable[..., T], *arguments: object
     ) -> T | None:
         """Cold data is brought in for the next look. If it will not stay in memory, the loop has to wait for it."""
         try:
@@ -280,7 +278,8 @@ class Fetch:
 
     def _respond(self, results: list[tuple[Entry, FetchedPartition]]) -> FetchResponse:
         """After a session's first response, a partition appears only if there is news of it."""
-        session, topics = self._session, list[FetchedTopic]()
+        session = self._session
+        topics: list[FetchedTopic] = []
         if self._throttled_bytes:
             self._context.leader_throttle.spend(self._throttled_bytes)
         last_topic = None

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True, nonecheck=True
 """Fetch sessions (KIP-227): the broker remembers what a client fetches, so a fetch costs only what has changed.
 
 A fetch without a session gets one that lasts for that request, so there is a single way to serve a fetch.
@@ -26,8 +27,6 @@ def next_epoch(epoch: int) -> int:
 
 class Entry:
     """One partition of a session."""
-
-    __slots__ = ("_session", "_watchers", "leadership", "partition", "sent", "topic", "wanted")
 
     def __init__(self, session: "Session", topic: str | bytes, wanted: FetchPartition) -> None:
         self._session = session
