@@ -1,4 +1,4 @@
-"""The docs are true where a program can tell: the quick start runs, links lead somewhere, and references are current."""
+"""The docs are true where a program can tell: the quick start runs, links lead somewhere, references are current."""
 
 import re
 from pathlib import Path
