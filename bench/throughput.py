@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
-from bench.cluster import Cluster, Figures
+from bench.cluster import Cluster, Figures, Topic
 from bench.frames import Reader, WideWriter, Writer
 from bench.link import Link
 from ottla.protocol.batch import NO_PRODUCER_ID
@@ -14,7 +14,7 @@ from ottla.protocol.compression import Compression
 CONNECTIONS = 4
 IN_FLIGHT = 5
 MAX_TOPIC_BYTES = 2 * 10**9
-READ_LOG_BYTES = 256 * 10**6  # More than a processor's caches hold.
+RECORDS_TO_READ = 2_500_000  # More than a processor's caches hold.
 RECORDS_IN_16_KB, RECORDS_IN_512_KB = 148, 4700
 
 
@@ -54,10 +54,7 @@ def write_widely(cluster: Cluster, seconds: float, *, partitions: int) -> Figure
 def read(cluster: Cluster, seconds: float) -> Figures:
     """One connection fetches 16 KB batches from the start of the log to its end, and again."""
     with cluster.topic() as topic, Link(topic.leader_port) as link:
-        writer, end_offset = Writer(link, topic.name, RECORDS_IN_16_KB, IN_FLIGHT), 1
-        for _ in range(math.ceil(READ_LOG_BYTES * min(seconds, 1) / writer.batch_bytes / IN_FLIGHT)):
-            writer.send()
-            end_offset = writer.receive()
+        end_offset = fill(topic, math.ceil(RECORDS_TO_READ * min(seconds, 1)))
         reader, total_bytes = Reader(link, topic.name), 0
         with cluster.timed() as timing:
             while time.perf_counter() < timing.started + seconds:
@@ -65,6 +62,16 @@ def read(cluster: Cluster, seconds: float) -> Figures:
                 total_bytes += reader.receive()
                 reader.offset %= end_offset
     return {"MB/s": total_bytes / timing.elapsed_s / 1e6, "CPU ms/GB": timing.cpu_s * 1e12 / total_bytes}
+
+
+def fill(topic: Topic, records: int) -> int:
+    """Writes at least so many, in batches of 16 KB, and returns the log's end offset."""
+    with Link(topic.leader_port) as link:
+        writer, end_offset = Writer(link, topic.name, RECORDS_IN_16_KB, IN_FLIGHT), 1
+        while end_offset <= records:
+            writer.send()
+            end_offset = writer.receive()
+    return end_offset
 
 
 def _keep_writing(
