@@ -187,13 +187,12 @@ class Fetch:
         for partition, region, result in found:
             sends_file = region.size >= _SENDFILE_BYTES and files_left > 0
             files_left -= sends_file
-            prepare = partition.log.check_cached if sends_file else partition.log.load
+            prepare = partition.log.check_cached if sends_file else partition.log.load_for_reply
             try:
                 try:
-                    loaded = prepare(region)
+                    result.records = prepare(region)
                 except _READ_FAILURES as failure:
-                    loaded = self._recover(partition, failure, prepare, region)
-                result.records = region if sends_file else loaded
+                    result.records = self._recover(partition, failure, prepare, region)
             except Refusal as refusal:
                 self._refuse(result, refusal)
         return None if self._cold else self._respond(results)

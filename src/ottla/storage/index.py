@@ -88,6 +88,11 @@ class SegmentIndex:
         entry = self._offsets.floor(0, offset - self._base_offset)
         return entry[1] if entry else 0
 
+    def batch_before(self, position: int) -> tuple[int, int]:
+        """The last offset and the position of a batch that begins at or a little before `position`, or -1 and 0."""
+        entry = self._offsets.floor(1, position)
+        return (self._base_offset + entry[0], entry[1]) if entry else (-1, 0)
+
     def offset_after(self, position: int) -> int | None:
         """An offset above that of every batch that begins before `position`, if the index reaches so far."""
         entry = next(self._offsets.after(1, position - 1), None)

@@ -27,6 +27,7 @@ from ottla.storage.transactions import AbortedTransaction, UncommittedMarkers
 MAX_RELATIVE_OFFSET = 2**31 - 1  # Index entries hold offsets as 32 bits from the segment's base.
 _MAX_RELATIVE_OFFSET = MAX_RELATIVE_OFFSET  # As a C integer.
 GAPS_FILE = "has-gaps"  # Empty. It tells recovery that an offset which skips ahead may be no damage.
+_MIN_TRIMMED_BYTES = 32 * 1024
 _END_OFFSET = operator.attrgetter("end_offset")
 
 
@@ -34,6 +35,16 @@ class TimedOffset(NamedTuple):
     offset: int
     timestamp: int
     leader_epoch: int
+
+
+class _CutRegion(FileRegion):
+    """One whose last batch may be incomplete."""
+
+    __slots__ = ("segment",)
+
+    def __init__(self, segment: Segment, position: int, size: int) -> None:
+        super().__init__(segment.file(), position, size)
+        self.segment = segment
 
 
 class Log:
@@ -201,7 +212,9 @@ class Log:
         size = end - start
         if size > max_bytes:
             first_bytes = segment.batch_bytes_at(start)
-            size = max(max_bytes, first_bytes) if at_least_one or first_bytes <= max_bytes else 0
+            if first_bytes <= max_bytes:
+                return _CutRegion(segment, start, max_bytes)
+            size = first_bytes if at_least_one else 0
         elif limit_offset <= segment.end_offset:
             segment.bookmark(limit_offset, end)
         return FileRegion(segment.file(), start, size) if size else None
@@ -261,10 +274,22 @@ class Log:
             raise DamagedLog(f"a segment in {self.folder} has been cut short")
         return data
 
-    def check_cached(self, region: FileRegion) -> None:
-        """Raises NotReady unless sending the region is unlikely to wait for the device. Its two ends are probed."""
+    def load_for_reply(self, region: FileRegion) -> bytes | bytearray:
+        return self.load(_without_stump(region))
+
+    def check_cached(self, region: FileRegion) -> FileRegion:
+        """What to send. Raises NotReady unless that is unlikely to wait for the device. Its two ends are probed."""
         try:
             self.load(FileRegion(region.file, region.position + region.size - 1, 1))
             self.files.read(region.file, region.position, 1)
         except NotReady:
             raise self.files.not_ready(region.file, region.position, region.size) from None
+        return _without_stump(region)
+
+
+def _without_stump(region: FileRegion) -> FileRegion:
+    """A reader drops an incomplete batch and asks for it again, so a large reply ends before it if it can."""
+    if not isinstance(region, _CutRegion) or region.size < _MIN_TRIMMED_BYTES:
+        return region
+    start = region.position
+    return FileRegion(region.file, start, region.segment.stop_before(start, start + region.size) - start)

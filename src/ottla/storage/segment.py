@@ -197,6 +197,18 @@ class Segment:
         located_at, size_bytes = self._located
         return size_bytes if position == located_at else next(self.walk(position))[1].size_bytes
 
+    def stop_before(self, start: int, end: int) -> int:
+        """Where a read that is cut short at `end` can stop between batches. The read that goes on finds it noted."""
+        last_offset, position = self._trusted_index().batch_before(end)
+        if position <= start:
+            return end
+        _, header = next(self.walk(position, HEADER_BYTES))
+        if header.last_offset != last_offset:
+            raise self.damaged(position)
+        self.bookmark(header.base_offset, position)
+        self._located = position, header.size_bytes
+        return position
+
     def locate_timestamp(self, timestamp: int, min_offset: int) -> tuple[int, BatchHeader] | None:
         """The first batch from `min_offset` on with a record at or after `timestamp`, and its position."""
         if self.index.max_timestamp < timestamp:
@@ -219,14 +231,14 @@ class Segment:
             raise DamagedLog(f"{self.path} is damaged: the batch at byte {position} does not match its CRC")
         return batch
 
-    def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
+    def walk(self, position: int, chunk_bytes: int = _WALK_BYTES) -> Iterator[tuple[int, BatchHeader]]:
         """The position and header of each batch from `position` on."""
         file, next_offset = self.file(), None
         chunk: bytes | bytearray = b""
         chunk_position = position
         while position < self.size_bytes:
             if position + HEADER_BYTES > chunk_position + len(chunk):
-                size = min(_WALK_BYTES, self.size_bytes - position)
+                size = min(chunk_bytes, self.size_bytes - position)
                 chunk, chunk_position = self._files.read(file, position, size, _READ_AHEAD_BYTES), position
                 if len(chunk) < HEADER_BYTES:
                     raise self.damaged(position)

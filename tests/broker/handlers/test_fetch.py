@@ -3,6 +3,7 @@
 import pytest
 
 from ottla.protocol import apis
+from ottla.protocol.batch import split_batches
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest
 from ottla.protocol.messages.fetch import DivergingEpoch, FetchedPartition, FetchPartition, FetchRequest, FetchTopic
 from tests.support.disks import SwitchedDisk
@@ -106,6 +107,20 @@ def test_both_limits_apply_but_the_first_partition_with_data_gets_a_whole_batch(
     assert fetched_sizes(wire, wanted(9999), max_bytes=0) == [0, size, 0]
     assert fetched_sizes(wire, wanted(size + 10)) == [0, size + 10, size + 10]
     assert fetched_sizes(wire, wanted(9999), max_bytes=3 * size + 10) == [0, 2 * size, size + 10]
+
+
+@pytest.mark.parametrize("value_bytes", [3000, 20_000, 45_000])
+def test_a_large_reply_ends_between_batches_and_the_next_goes_on_from_there(wire, value_bytes):
+    wire.create_topic("t")
+    for number in range(count := 400_000 // value_bytes):
+        wire.produce("t", batch_of(bytes([number]) * value_bytes))
+    seen = []
+    while len(seen) < count:
+        records = wire.fetch("t", len(seen), partition_max_bytes=100_000).records
+        batches = [batch for _, batch in split_batches(records)]
+        assert sum(map(len, batches)) == len(records) <= 100_000
+        seen += [batch[-2] for batch in batches]
+    assert seen == list(range(count))
 
 
 def test_the_brokers_own_limit_caps_a_reply(start_broker):
