@@ -11,7 +11,7 @@ from ottla.host.clock import Clock
 from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage, PartitionState, TopicImage
 from ottla.metadata.names import OFFSETS_TOPIC
-from ottla.protocol.batch import build_batch, place, read_header
+from ottla.protocol.batch import Record, build_batch, place, read_header
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
@@ -84,6 +84,11 @@ class MemoryPartition:
             self.high_watermark = self.log.end_offset
         return self.log.end_offset
 
+    def append_single(self, key, value, now_ms, leader_epoch):
+        if not self.is_leader or leader_epoch != self.leader_epoch:
+            raise Refusal(ErrorCode.FENCED_LEADER_EPOCH, "the epoch is over")
+        return self.append_records([Record(key, value, now_ms)])
+
     def when_committed(self, end_offset, timeout_ms):
         self.waiting.append(asyncio.get_running_loop().create_future())
         return self.waiting[-1]
@@ -102,7 +107,7 @@ class MemoryPartition:
         for batch in map(build_batch, self.batches):
             place(batch, header := read_header(batch), offset, self.leader_epoch)
             offset = header.last_offset + 1
-            yield header, batch
+            yield [(header, batch)]
 
 
 class Rig:

@@ -13,7 +13,7 @@ from ottla.protocol.messages.delete_records import DeleteRecordsRequest, Partiti
 from ottla.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, ReplicaState
 from ottla.protocol.messages.list_offsets import EARLIEST
 from ottla.protocol.messages.metadata import MetadataRequest
-from ottla.replication.journal import Journal
+from ottla.replication.journal import Journal, latest_values
 from tests.support.disks import SwitchedDisk
 from tests.support.waiting import wait_until
 from tests.support.wire import batch_of, fetch_request, produce_request
@@ -110,8 +110,8 @@ def test_below_the_minimum_acks_all_is_refused_and_acks_1_stays_unseen(slowable,
 
 
 def test_a_coordinator_that_is_loading_waits_through_a_small_isr_and_does_not_back_off(slowable, disks):
-    async def replay(entries):
-        return entries[-1].value
+    async def replay(log):
+        return (await latest_values(log))[b""]
 
     slowable[3].stop()
     disks[2].is_full = True

@@ -51,6 +51,7 @@ class GroupCoordinator:
         self._host, self._tasks, self._config = host, tasks, config
         self._shards: dict[int, Shard] = {}
         self._shard_count = 0
+        self._turn = asyncio.Lock()
         self._partition_counts: dict[bytes, int] = {}  # By topic id, in the last image.
         self._expiring: asyncio.Task[None] | None = None
 
@@ -73,7 +74,9 @@ class GroupCoordinator:
                 self._shards.pop(index).close()
         for index, partition in led.items():
             if index not in self._shards:
-                self._shards[index] = Shard(self._host.clock.calendar, self._tasks, self._config, partition, image)
+                self._shards[index] = Shard(
+                    self._host.clock.calendar, self._tasks, self._config, partition, image, self._turn
+                )
 
     def close(self) -> None:
         if self._expiring is not None:

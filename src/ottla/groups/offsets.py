@@ -126,8 +126,8 @@ def _committed(state: ShardState, image: ClusterImage, wanted: WantedGroup, by_i
             error = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.NONE
             partitions = [PartitionOffset(index, error_code=error) for index in asked.partition_indexes]
         else:
-            offsets = stored.get(topic.name, {})
-            partitions = [_offset(topic, index, offsets.get(index)) for index in asked.partition_indexes]
+            offsets, own_ids = stored.get(topic.name, {}), _ids_of(topic)
+            partitions = [_offset(own_ids, index, offsets.get(index)) for index in asked.partition_indexes]
         results.append(TopicOffsets(asked.name, asked.topic_id, partitions))
     return GroupOffsets(wanted.group_id, results)
 
@@ -141,27 +141,32 @@ def _without_repeats(topics: list[WantedOffsets]) -> list[WantedOffsets]:
 
 
 def _all_of(topic: TopicImage, offsets: dict[int, OffsetCommitValue]) -> TopicOffsets:
-    partitions = [_offset(topic, index, value) for index, value in offsets.items() if _is_of(topic, value)]
+    own_ids = _ids_of(topic)
+    partitions = [
+        PartitionOffset(index, value.offset, value.leader_epoch, value.metadata)
+        for index, value in offsets.items()
+        if value.topic_id in own_ids
+    ]
     return TopicOffsets(topic.name, topic.topic_id, partitions)
 
 
-def _offset(topic: TopicImage, index: int, value: OffsetCommitValue | None) -> PartitionOffset:
-    if value is None or not _is_of(topic, value):
+def _offset(own_ids: tuple[bytes, ...], index: int, value: OffsetCommitValue | None) -> PartitionOffset:
+    if value is None or value.topic_id not in own_ids:
         return PartitionOffset(index)
     return PartitionOffset(index, value.offset, value.leader_epoch, value.metadata)
 
 
-def _is_of(topic: TopicImage | None, value: OffsetCommitValue) -> bool:
-    """False for an offset into a deleted topic, even if its name is in use again. Old records have no topic id."""
-    return topic is not None and value.topic_id in (topic.topic_id, NO_UUID)
+def _ids_of(topic: TopicImage | None) -> tuple[bytes, ...]:
+    """An offset with any other is into a deleted topic, even if the name is in use again. Old records have no id."""
+    return () if topic is None else (topic.topic_id, NO_UUID)
 
 
 def drop_deleted_topics(state: ShardState, image: ClusterImage, group_id: str) -> Effects:
     """Reads already pass over these offsets, so nothing waits for the tombstones."""
     effects = Effects(is_divisible=True)
     for name, offsets in state.offsets.get(group_id, {}).items():
-        topic = image.topics.get(name)
+        own_ids = _ids_of(image.topics.get(name))
         for index, value in offsets.items():
-            if not _is_of(topic, value):
+            if value.topic_id not in own_ids:
                 effects.records.append((OffsetCommitKey(group_id, name, index), None))
     return effects

@@ -8,10 +8,10 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
-from ottla.groups import routing
+from ottla.groups import loading, routing
 from ottla.groups.answers import Answer
 from ottla.groups.classic import upkeep
 from ottla.groups.config import GroupConfig
@@ -25,9 +25,9 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.image import ClusterImage
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.markers import Marker
-from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, OffsetCommitKey, decode_record, encode_record
-from ottla.replication.journal import Entry, Journal, outcome
-from ottla.replication.partition import Partition
+from ottla.protocol.offsets_topic import GroupMetadataValue, GroupRecord, OffsetCommitKey, encode_record
+from ottla.replication.journal import Journal, outcome
+from ottla.replication.partition import Batches, Partition
 
 logger = logging.getLogger(__name__)
 
@@ -38,17 +38,23 @@ class Shard:
     """Lasts for one leader epoch of its partition."""
 
     def __init__(
-        self, clock: Clock, tasks: Tasks, config: GroupConfig, partition: Partition, image: ClusterImage
+        self,
+        clock: Clock,
+        tasks: Tasks,
+        config: GroupConfig,
+        partition: Partition,
+        image: ClusterImage,
+        turn: asyncio.Lock,
     ) -> None:
-        self._clock, self._tasks = clock, tasks
+        """Shards hold `turn` for long work, or a request would wait for a slice of each."""
+        self._clock, self._tasks, self._turn = clock, tasks, turn
         self.partition = partition
         self._journal = Journal(partition, config.commit_timeout_ms)
         self._timers: dict[str, tuple[float, Timer]] = {}
-        self._chore: asyncio.Task[None] | None = None  # The load, or a sweep of deleted topics' offsets.
+        self._sweeping: asyncio.Task[None] | None = None  # For the offsets of deleted topics.
         self.state = ShardState(config, image)
         self._planner = Planner(clock, tasks, self.state, self.carry_out)
-        if self.status:
-            self._chore = tasks.spawn(self._load())
+        self._loading = tasks.spawn(self._load()) if self.status else None
 
     @property
     def is_current(self) -> bool:
@@ -68,13 +74,14 @@ class Shard:
             self.state.topics_version += 1
             for group_id in self.state.consumer_groups:
                 self._planner.consider(group_id)
-        if has_lost_topics and self.status is ErrorCode.NONE and self.state.offsets:
-            self._cancel_chore()
-            self._chore = self._tasks.spawn(self._sweep())
+        if has_lost_topics and self.status is ErrorCode.NONE:
+            self._start_sweep()
 
     def close(self) -> None:
         self._journal.status = ErrorCode.NOT_COORDINATOR
-        self._cancel_chore()
+        for work in (self._loading, self._sweeping):
+            if work is not None:
+                work.cancel()
         self._planner.close()
         for _, timer in self._timers.values():
             timer.cancel()
@@ -203,29 +210,30 @@ class Shard:
             return
         state.image, self.state = self.state.image, state
         self._planner = Planner(self._clock, self._tasks, state, self.carry_out)
+        pacer = Pacer(self._clock)
         for group in state.every_group():
-            if group.members:
+            if group.members and state.any_group(group.group_id) is group:
                 self._run_unasked(group.group_id, routing.take_over)
-        await self._sweep()
+                await pacer.breathe()
+        self._start_sweep()
 
-    async def _replay_log(self, entries: list[Entry]) -> ShardState:
-        state, pacer = ShardState(self.state.config), Pacer(self._clock)
-        for entry in entries:
-            if (record := decode_record(entry.key, entry.value)) is not None:
-                state.replay(record, self.now(), entry.open_for)
-            await pacer.breathe()
-        return state
+    async def _replay_log(self, log: AsyncIterator[Batches]) -> ShardState:
+        async with self._turn:
+            return await loading.load(self.state.config, self._clock, log)
+
+    def _start_sweep(self) -> None:
+        if self._sweeping is not None:
+            self._sweeping.cancel()
+        self._sweeping = self._tasks.spawn(self._sweep()) if self.state.offsets else None
 
     async def _sweep(self) -> None:
         """Tombstones that the log refuses are left to the next sweep."""
-        pacer = Pacer(self._clock)
-        for group_id in list(self.state.offsets):
-            self.carry_out(group_id, drop_deleted_topics(self.state, self.state.image, group_id), self.now())
-            await pacer.breathe()
-
-    def _cancel_chore(self) -> None:
-        if self._chore is not None:
-            self._chore.cancel()
+        async with self._turn:
+            pacer = Pacer(self._clock)
+            for group_id in list(self.state.offsets):
+                if (effects := drop_deleted_topics(self.state, self.state.image, group_id)).records:
+                    self.carry_out(group_id, effects, self.now())
+                await pacer.breathe()
 
 
 def _send(replies: list[Reply], error: ErrorCode = ErrorCode.NONE) -> None:

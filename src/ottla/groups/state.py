@@ -57,7 +57,7 @@ class ShardState(msgspec.Struct):
         key, value = record
         if isinstance(key, OffsetCommitKey):
             if producer_id >= 0 and isinstance(value, OffsetCommitValue):
-                self._note_offsets(key.group)
+                self.note_offsets(key.group)
                 self.pending.add(producer_id, key, value)
                 return
             self.pending.overtake(key)
@@ -77,6 +77,11 @@ class ShardState(msgspec.Struct):
         for key, value in self.pending.end(marker.producer_id, marker.commits):
             self._set_offset(key, value)
 
+    def note_offsets(self, group_id: str) -> None:
+        """Offsets alone make a classic group."""
+        if group_id not in self.consumer_groups:
+            self._group(group_id).is_stored = True
+
     def forget_if_unused(self, group: ClassicGroup) -> None:
         """A group that never reached the log lasts only as long as someone is trying to join it."""
         if not (group.is_stored or group.members or group.pending):
@@ -93,10 +98,6 @@ class ShardState(msgspec.Struct):
         elif group := self.consumer_groups.get(group_id):
             group.replay(key, value)
 
-    def _note_offsets(self, group_id: str) -> None:
-        if group_id not in self.consumer_groups:
-            self._group(group_id).is_stored = True
-
     def _group(self, group_id: str) -> ClassicGroup:
         group = self.groups.get(group_id)
         if group is None:
@@ -104,7 +105,7 @@ class ShardState(msgspec.Struct):
         return group
 
     def _set_offset(self, key: OffsetCommitKey, value: OffsetCommitValue) -> None:
-        self._note_offsets(key.group)
+        self.note_offsets(key.group)
         self.offsets.setdefault(key.group, {}).setdefault(key.topic, {})[key.partition] = value
 
     def _delete_offset(self, key: OffsetCommitKey) -> None:

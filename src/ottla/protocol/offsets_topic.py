@@ -70,7 +70,7 @@ class _Format(NamedTuple):
     flexible_version: int = 0
 
 
-_INT16 = struct.Struct(">h")
+_INT16, _INT32 = struct.Struct(">h"), struct.Struct(">i")
 _FORMATS = (
     _Format(1, OffsetCommitKey, OffsetCommitValue, 4, 4),
     _Format(2, GroupMetadataKey, GroupMetadataValue, 3, 4),
@@ -86,6 +86,12 @@ _BY_KEY = {one.key: one for one in _FORMATS}
 _BY_NUMBER = {0: _BY_KEY[OffsetCommitKey]} | {one.number: one for one in _FORMATS}
 # The only version of an offset that has room for an expiry time of the client's choosing.
 _EXPIRING_OFFSET_VERSION = 1
+
+# Nearly every record is an offset with a topic id and no metadata, and these take it past the codec.
+OFFSET_KEY_START = _INT16.pack(_BY_KEY[OffsetCommitKey].number)
+USUAL_OFFSET = struct.Struct(">hqibq3s16s")
+# Its fields that never vary: the version, the size of no metadata, and what leads up to the one tagged field.
+USUAL_OFFSET_MARKS = (4, 1, b"\1\0\x10")
 
 
 def partition_for(group_id: str, partition_count: int) -> int:
@@ -113,6 +119,11 @@ def is_storable(text: str) -> bool:
 
 def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:
     key, value = record
+    if type(key) is OffsetCommitKey and type(value) is OffsetCommitValue and _is_usual(key, value):
+        version, no_metadata, tag_start = USUAL_OFFSET_MARKS
+        return _start_of_key(key.group, key.topic) + _INT32.pack(key.partition), USUAL_OFFSET.pack(
+            version, value.offset, value.leader_epoch, no_metadata, value.commit_timestamp, tag_start, value.topic_id
+        )
     number, _, _, version, flexible_version = _BY_KEY[type(key)]
     key_bytes = _INT16.pack(number) + codec.encode(key, 0, False)
     if value is None:
@@ -120,6 +131,16 @@ def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:
     if isinstance(value, OffsetCommitValue) and value.expire_timestamp != -1:
         version = _EXPIRING_OFFSET_VERSION
     return key_bytes, _INT16.pack(version) + codec.encode(value, version, version >= flexible_version)
+
+
+def _is_usual(key: OffsetCommitKey, value: OffsetCommitValue) -> bool:
+    is_plain = not value.metadata and value.expire_timestamp == -1 and value.topic_id != NO_UUID
+    return is_plain and len(key.group) <= _MAX_REMEMBERED_CHARACTERS
+
+
+@functools.lru_cache(4096)
+def _start_of_key(group_id: str, topic: str) -> bytes:
+    return encode_record((OffsetCommitKey(group_id, topic), None))[0][: -_INT32.size]
 
 
 def decode_record(key: bytes, value: bytes | None) -> GroupRecord | None:

@@ -3,15 +3,16 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import TypeVar
 
 from ottla.errors import OttlaError
 from ottla.host import Clock
-from ottla.protocol.batch import CONTROL, TRANSACTIONAL, Record, read_records
+from ottla.protocol.batch import HEADER_BYTES, Record, body_of
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.markers import NOBODY, Identity, Marker, read_marker
-from ottla.replication.partition import Partition
+from ottla.protocol.markers import NOBODY, Identity, Marker
+from ottla.protocol.records import parse_records
+from ottla.replication.partition import Batches, Partition
 
 logger = logging.getLogger(__name__)
 
@@ -20,13 +21,8 @@ T = TypeVar("T")
 LOAD_RETRY_MS = 5000
 # The followers may catch up at any moment, and a load that had backed off would miss it.
 _WORTH_WAITING = (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND)
-
-
-class Entry(NamedTuple):
-    offset: int
-    key: bytes
-    value: bytes | None
-    open_for: int = NOBODY.producer_id  # The producer whose transaction has yet to commit or abort it.
+_MAX_SINGLE_OVERHEAD_BYTES = HEADER_BYTES + 19  # A record has three lengths of up to five bytes, and four zeros.
+_new_tuple = tuple.__new__  # It takes half the time of calling the class.
 
 
 class Journal:
@@ -66,13 +62,17 @@ class Journal:
         self, pairs: Iterable[tuple[bytes, bytes | None]], timestamp_ms: int, producer: Identity = NOBODY
     ) -> None:
         """Writes keys and values as one batch, in the producer's transaction if there is one, or writes nothing."""
-        self._check_current()
-        batch, size_bytes = [], 0
+        batch, size_bytes, max_bytes = [], 0, self._partition.config.batches.max_batch_bytes
         for key, value in pairs:
             size_bytes += len(key) + len(value or b"")
             # Checked as it grows: a group id is repeated in every key, so a small request can make gigabytes.
-            self.check_size(size_bytes)
-            batch.append(Record(key, value, timestamp_ms))
+            if size_bytes > max_bytes:
+                self.check_size(size_bytes)
+            batch.append(_new_tuple(Record, (key, value, timestamp_ms, (), -1)))
+        if len(batch) == 1 and producer is NOBODY and size_bytes + _MAX_SINGLE_OVERHEAD_BYTES <= max_bytes:
+            self.append_one(key, value, timestamp_ms)
+            return
+        self._check_current()
         try:
             self.end_offset = self._partition.append_records(batch, producer)
         except Refusal as refusal:
@@ -105,14 +105,14 @@ class Journal:
         if not self.is_committed and (error := await self.when_committed()):
             raise _for_clients(Refusal(error, f"the wait for the replicas of {self._partition} gave {error.name}"))
 
-    async def load(self, clock: Clock, replay: Callable[[list[Entry]], Awaitable[T]]) -> T | None:
+    async def load(self, clock: Clock, replay: Callable[[AsyncIterator[Batches]], Awaitable[T]]) -> T | None:
         """What `replay` makes of the log, once all of it is committed. None if that cannot be had in this epoch."""
         while True:
             try:
                 while not self.is_committed:
                     if (error := await self.when_committed()) not in _WORTH_WAITING:
                         raise Refusal(error, f"the wait for its replicas ended with {error.name}")
-                state = await replay(await self._read_latest())
+                state = await replay(self._partition.scan(self._partition.log.start_offset, self.end_offset))
             except OttlaError as error:
                 if not self.is_current:
                     return None
@@ -125,23 +125,17 @@ class Journal:
                 self.status = ErrorCode.NONE
                 return state
 
-    async def _read_latest(self) -> list[Entry]:
-        """What compaction would leave, in order. Most records are overwritten, and those are never decoded."""
-        latest: dict[bytes, Entry] = {}
-        undecided: dict[int, dict[bytes, Entry]] = {}
-        async for header, batch in self._partition.scan(self._partition.log.start_offset, self.end_offset):
-            if not header.attributes & CONTROL:
-                entries = undecided.setdefault(header.producer_id, {}) if header.attributes & TRANSACTIONAL else latest
-                for record in read_records(batch, header):
-                    entries[record.key or b""] = Entry(record.offset, record.key or b"", record.value)
-            elif (marker := read_marker(batch, header)) is not None:
-                for key, entry in undecided.pop(marker.producer_id, {}).items():
-                    # The later record counts, not the later commit: that is the one which compaction keeps.
-                    if marker.commits and (key not in latest or latest[key].offset < entry.offset):
-                        latest[key] = entry
-        still_open = [entry._replace(open_for=id_) for id_, entries in undecided.items() for entry in entries.values()]
-        contested = {entry.key for entry in still_open}
-        return sorted([*still_open, *(e for e in latest.values() if e.value is not None or e.key in contested)])
+
+async def latest_values(log: AsyncIterator[Batches]) -> dict[bytes, bytes]:
+    """What compaction would leave of a log without transactions, in order. The rest need never be decoded."""
+    latest: dict[bytes, bytes] = {}
+    async for batches in log:
+        for header, batch in batches:
+            for _, _, key, value, _ in parse_records(body_of(batch, header), header.record_count):
+                latest.pop(key or b"", None)
+                if value is not None:
+                    latest[key or b""] = value
+    return latest
 
 
 def outcome(committed: asyncio.Future[ErrorCode]) -> ErrorCode:

@@ -42,4 +42,7 @@ cdef class Partition:
     cpdef copy(self, object records, int64_t high_watermark, int64_t start_offset)
 
 
+@cython.locals(header=BatchHeader, batches=list)
+cdef list _sound_batches(object data, int64_t offset)
+
 cdef _wake(dict watchers)

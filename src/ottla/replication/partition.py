@@ -37,11 +37,12 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 # Parked fetches. Each is called once, when there may be news for it, and must only schedule its work.
 Watchers = dict[Callable[[], None], None]
+Batches = list[tuple[BatchHeader, memoryview]]
 
 ACKS_ALL = -1
 
 _HANDED_OVER_BYTES = 8 * 1024
-_SCAN_BYTES = 256 * 1024
+_SCAN_BYTES = 64 * 1024
 # A request's timeout is for waiting on other brokers. The local flush gets at least this long.
 _MIN_FLUSH_WAIT_MS = 30_000
 _COMPLAINT_INTERVAL_MS = 10_000
@@ -330,8 +331,8 @@ class Partition:
         except (DamagedLog, OSError) as error:
             raise self.storage_refusal(error) from error
 
-    async def scan(self, start_offset: int, end_offset: int) -> AsyncIterator[tuple[BatchHeader, memoryview]]:
-        """Every batch between two offsets, for a coordinator that replays its partition."""
+    async def scan(self, start_offset: int, end_offset: int) -> AsyncIterator[Batches]:
+        """Every batch between two offsets, about a slice's worth at a time, for a coordinator that replays them."""
         log, pacer, offset = self.log, Pacer(self._context.clock), start_offset
 
         def read() -> bytes | bytearray:
@@ -339,15 +340,11 @@ class Partition:
             return b"" if region is None else log.load(region)
 
         while data := await self.read_when_ready(read):
-            before = offset
-            for header, batch in split_batches(data):
-                if not has_valid_crc(batch, header) or header.last_offset < offset:
-                    break
-                yield header, batch
-                offset = header.last_offset + 1
-                await pacer.breathe()
-            if offset == before:
+            if not (batches := _sound_batches(data, offset)):
                 raise self.storage_refusal(DamagedLog(f"{log.folder} is damaged at offset {offset}"))
+            offset = batches[-1][0].last_offset + 1
+            yield batches
+            await pacer.breathe()
 
     # As follower.
 
@@ -408,6 +405,17 @@ class Partition:
             logger.error("cannot use %s: %s. Its requests fail until that is mended.", self.log.folder, error.strerror)
         cause = error.strerror if isinstance(error, OSError) else "its log is damaged"
         return Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"The broker cannot use {self}: {cause}.")
+
+
+def _sound_batches(data: bytes | bytearray, offset: int) -> Batches:
+    """As far as the first that is damaged, or that does not reach the offset which is due."""
+    batches = []
+    for header, batch in split_batches(data):
+        if not has_valid_crc(batch, header) or header.base_offset + header.last_offset_delta < offset:
+            break
+        batches.append((header, batch))
+        offset = header.base_offset + header.last_offset_delta + 1
+    return batches
 
 
 def _wake(watchers: Watchers) -> None:

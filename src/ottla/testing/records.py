@@ -24,7 +24,8 @@ async def read_partition(partition: Partition, committed_only: bool) -> list[Sto
     found: list[StoredRecord] = []
     undecided: dict[int, list[StoredRecord]] = {}  # By producer id.
     # A transaction below the last stable offset may have its marker above it.
-    async for header, batch in partition.scan(start_offset, log.end_offset):
+    scan = partition.scan(start_offset, log.end_offset)
+    async for header, batch in (one async for batches in scan for one in batches):
         if header.attributes & CONTROL:
             if marker := read_marker(batch, header):
                 decided = undecided.pop(header.producer_id, [])

@@ -8,7 +8,7 @@ gets there. Only the record that completes a transaction may lag, since a load c
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -18,8 +18,8 @@ from ottla.host.clock import Pacer
 from ottla.protocol.errors import Refusal
 from ottla.protocol.transactions_topic import decode_key, decode_value, encode_key, encode_value
 from ottla.replication.context import Context
-from ottla.replication.journal import Entry, Journal
-from ottla.replication.partition import Partition
+from ottla.replication.journal import Journal, latest_values
+from ottla.replication.partition import Batches, Partition
 from ottla.transactions import rules
 from ottla.transactions.courier import Courier
 from ottla.transactions.producer_ids import OutOfProducerIds
@@ -214,10 +214,10 @@ class Shard:
         for transactional_id, transaction in (await self.journal.load(self._clock, self._decode) or {}).items():
             self._replay(transactional_id, transaction, self._clock.now_ms())
 
-    async def _decode(self, entries: list[Entry]) -> dict[str, Transaction]:
+    async def _decode(self, log: AsyncIterator[Batches]) -> dict[str, Transaction]:
         loaded, pacer = {}, Pacer(self._clock)
-        for entry in entries:
-            if entry.value is not None and (transactional_id := decode_key(entry.key)) is not None:
-                loaded[transactional_id] = from_value(decode_value(entry.value))
+        for key, value in (await latest_values(log)).items():
+            if (transactional_id := decode_key(key)) is not None:
+                loaded[transactional_id] = from_value(decode_value(value))
             await pacer.breathe()
         return loaded
