@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ottla.apps.files.contents import Contents
 from ottla.apps.files.entries import Cut, Ending, cut
+from ottla.apps.files.plan import Plan
 
 START = re.compile(rb"^S")
 
@@ -56,3 +57,11 @@ def test_gzip_reads_as_the_plain_file_does_in_any_order(tmp_path_factory, reads)
     contents = Contents(str(path))
     assert [contents.read(offset, size) for offset, size in reads] == [text[at : at + size] for at, size in reads]
     contents.close()
+
+
+@given(st.lists(st.text("ab|.^ -", max_size=4), max_size=3), st.lists(st.text("ab .-", max_size=6)))
+def test_entry_goes_by_the_first_route_that_is_found_in_it(patterns, texts):
+    routes = [(re.compile(pattern.encode()), f"t{number}") for number, pattern in enumerate(patterns)]
+    entries = [text.encode() for text in texts]
+    expected = [next((topic for pattern, topic in routes if pattern.search(entry)), "rest") for entry in entries]
+    assert Plan("name", "rest", line_routes=routes).topics_of_entries(entries, "rest") == expected

@@ -170,7 +170,7 @@ def test_any_mix_of_writes_rotations_and_restarts_sends_each_line_once(rig, seed
 def test_entries_are_joined_and_routed_by_file_and_by_content(cluster, tmp_path, topic):
     (tmp_path / "app.log").write_bytes(b"\xef\xbb\xbf1 INFO a\r\n2 ERROR b\r\n  at c\r\n3 INFO d\r\n")
     (tmp_path / "access.log").write_text("4 GET /\n")
-    routes = f"--route ERROR={topic}-errors --route-file access*={topic}-access"
+    routes = f"--route ERROR={topic}-errors --route at.c={topic} --route-file access*={topic}-access"
     result = Operator(cluster.bootstrap_servers)(
         f"ingest {tmp_path}/*.log --topic {topic} {routes} --entry-start '^\\d' --once"
     )

@@ -54,10 +54,13 @@ def _join(
     lines: list[bytes], plain: list[bytes], start: re.Pattern[bytes], max_bytes: int
 ) -> tuple[list[bytes], int, bool]:
     """Every entry but the last, which may go on; how many lines they hold; and whether one had to be broken."""
+    starts = list(map(bool, map(start.search, plain)))
+    if all(starts):
+        return plain[:-1], len(plain) - 1, False
     entries, first, size, is_broken = [], 0, len(lines[0]), False
     for index in range(1, len(lines)):
         size += 1 + len(lines[index])
-        if (is_start := start.search(plain[index])) or size > max_bytes:
-            entries.append(b"\n".join(plain[first:index]))
-            first, size, is_broken = index, len(lines[index]), is_broken or not is_start
+        if starts[index] or size > max_bytes:
+            entries.append(plain[first] if index == first + 1 else b"\n".join(plain[first:index]))
+            first, size, is_broken = index, len(lines[index]), is_broken or not starts[index]
     return entries, first, is_broken

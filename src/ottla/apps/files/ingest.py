@@ -23,6 +23,7 @@ logger = logging.getLogger("ottla.ingest")
 PIECE_HEADER = "ottla-piece"
 TRANSACTION_TIMEOUT_MS = 60_000
 _TRANSACTION_BYTES = 8 << 20
+_BACKLOG_BYTES = 1 << 18
 _IDLE_PAUSE_S = 0.2
 _RETRY_PAUSE_S = 1.0
 _RECORD_OVERHEAD_BYTES = 8192  # Its key is a path.
@@ -86,8 +87,8 @@ class Ingest:
         for follower in (*self._tails.followers, *self._spools.followers):
             before = (follower.mark, follower.is_lost, follower.is_drained)
             # A file that has been rotated away is read to its end before the one that took its place.
-            if follower.first_path not in busy and (made := follower.read(self._plan)):
-                self._send(follower, made, before[0].offset)
+            if follower.first_path not in busy:
+                self._drain(follower)
             if (follower.mark, follower.is_lost, follower.is_drained) != before:
                 busy.add(follower.first_path)
                 has_news = True
@@ -112,17 +113,24 @@ class Ingest:
         if failures := self._tails.failures + self._spools.failures:
             raise IngestFailed(f"could not read all of {', '.join(failures)}. Replace each, or move it away.")
 
+    def _drain(self, follower: Follower) -> None:
+        """A backlog fills a transaction, since nothing is read while one commits."""
+        while self._pending_bytes < _TRANSACTION_BYTES:
+            offset = follower.mark.offset
+            if not (made := follower.read(self._plan)):
+                return
+            self._send(follower, made, offset)
+            if made.size < _BACKLOG_BYTES:
+                return
+
     def _send(self, follower: Follower, made: Cut, offset: int) -> None:
         plan, send, key = self._plan, self._begin().send, follower.mark.path
         topic = plan.topic_of_file(follower.first_path)
         if made.is_piece:
             send(topic, made.entries[0], key=key, headers={PIECE_HEADER: b"%d" % offset})
-        elif plan.line_routes:
-            for entry in made.entries:
-                send(plan.topic_of_entry(entry, topic), entry, key=key)
         else:
-            for entry in made.entries:
-                send(topic, entry, key=key)
+            for routed, entry in zip(plan.topics_of_entries(made.entries, topic), made.entries, strict=True):
+                send(routed, entry, key=key)
         self._pending_bytes += made.size
         self._pending_entries += len(made.entries)
 

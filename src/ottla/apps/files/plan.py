@@ -1,10 +1,13 @@
 """What an ingest reads, and where each entry goes."""
 
 import fnmatch
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+_PLAIN_WORDS = re.compile(rb"[\w :=,/|-]+")
 
 
 class Plan(NamedTuple):
@@ -26,11 +29,20 @@ class Plan(NamedTuple):
                 return topic
         return self.topic
 
-    def topic_of_entry(self, entry: bytes, otherwise: str) -> str:
-        for pattern, topic in self.line_routes:
-            if pattern.search(entry):
-                return topic
-        return otherwise
+    def topics_of_entries(self, entries: Sequence[bytes], otherwise: str) -> list[str]:
+        topics = [otherwise] * len(entries)
+        for pattern, topic in reversed(self.line_routes):  # So the first route has the last word.
+            for index in _found_in(entries, pattern):
+                topics[index] = topic
+        return topics
 
     def follows(self, path: str) -> bool:
         return any(fnmatch.fnmatchcase(path, pattern.replace(f"**{os.sep}", "*")) for pattern in self.patterns)
+
+
+def _found_in(entries: Sequence[bytes], pattern: re.Pattern[bytes]) -> Iterable[int]:
+    """Their indexes. `re` would take half as long over ERROR|FATAL as all the rest of an entry's way takes."""
+    if pattern.flags or not _PLAIN_WORDS.fullmatch(pattern.pattern):
+        return itertools.compress(itertools.count(), map(pattern.search, entries))
+    words = pattern.pattern.split(b"|")
+    return [index for word in words for index, entry in enumerate(entries) if entry.find(word) >= 0]
