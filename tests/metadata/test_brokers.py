@@ -1,8 +1,10 @@
 """Brokers that come and go, as transcripts."""
 
+from random import Random
+
 import pytest
 
-from ottla.metadata import brokers
+from ottla.metadata import brokers, elections, topics
 from ottla.metadata.image import NO_BROKER, Policy
 from tests.metadata.rig import Rig
 
@@ -14,6 +16,17 @@ def test_fencing_moves_leadership_in_order_of_preference():
     assert rig.fence(2) == "leader 3, isr 3"
     assert (rig.state.leader_epoch, rig.state.partition_epoch) == (1, 2)
     assert rig.unfence(1) == "leader 3, isr 3"
+
+
+def test_partitions_in_the_same_state_share_one_election_unless_their_topics_differ_in_policy():
+    rig, stepped = Rig().create(1, 2, min_isr=2), []
+    for name in "ab":
+        rig.commit(topics.create_topic, topics.TopicPlan(name, 50, 2, placements=[(1, 2), (2, 1)] * 25), Random(name))
+    rig.commit(elections.change_all_partitions, lambda state, policy: stepped.append(state) or state)
+    assert len(stepped) == 3
+    assert rig.fence(1) == "leader 2, isr 2, eligible 1"
+    outcomes = [(state.leader, state.leader_epoch, state.eligible) for state in rig.image.topics["b"].partitions]
+    assert outcomes == [(2, 1, ()), (2, 0, ())] * 25
 
 
 def test_fencing_an_earlier_run_leaves_the_new_one_alone():

@@ -14,7 +14,7 @@ from ottla.metadata.changes import (
     Draft,
     ProducerIdsTaken,
 )
-from ottla.metadata.elections import change_all_partitions, distrust, unchanged, with_isr, without
+from ottla.metadata.elections import change_all_partitions, distrust, with_isr, without
 from ottla.metadata.image import NO_BROKER, BrokerImage, ClusterImage, PartitionState, Policy
 from ottla.metadata.store import Member
 from ottla.protocol.ids import format_id, new_id
@@ -41,7 +41,7 @@ def register_broker(draft: Draft, member: Member, clean_epoch: int | None) -> in
     broker_id, previous = member.broker_id, draft.image.brokers.get(member.broker_id)
     was_clean = previous is not None and previous.epoch == clean_epoch
 
-    def step(number: int, state: PartitionState, policy: Policy) -> PartitionState:
+    def step(state: PartitionState, policy: Policy) -> PartitionState:
         if state.replicas == (broker_id,):  # A sole replica leads again, whatever it has lost.
             return replace(state, isr=(), eligible=state.replicas, last_known=(), positions=())
         if broker_id not in state.replicas:
@@ -62,7 +62,7 @@ def fence_broker(draft: Draft, broker_id: int, broker_epoch: int) -> None:
     if broker.epoch != broker_epoch or broker.is_fenced:
         return
 
-    def step(number: int, state: PartitionState, policy: Policy) -> PartitionState:
+    def step(state: PartitionState, policy: Policy) -> PartitionState:
         return with_isr(state, without(state.isr, (broker_id,)), policy) if broker_id in state.isr else state
 
     _set_fenced(draft, broker, True)
@@ -73,7 +73,7 @@ def unfence_broker(draft: Draft, broker_id: int) -> None:
     """It leads at once where it is the only safe choice, and joins the other ISRs by fetching."""
     if (broker := draft.image.brokers[broker_id]).is_fenced:
         _set_fenced(draft, broker, False)
-        change_all_partitions(draft, unchanged)
+        change_all_partitions(draft)
 
 
 def _set_fenced(draft: Draft, broker: BrokerImage, is_fenced: bool) -> None:
@@ -100,7 +100,7 @@ def set_broker_overrides(draft: Draft, broker_id: int, overrides: dict[str, str]
 
 def _follow_policy(draft: Draft, before: Policy) -> None:
     if draft.image.cluster_policy != before:
-        change_all_partitions(draft, unchanged)
+        change_all_partitions(draft)
 
 
 def take_producer_ids(draft: Draft) -> range:

@@ -171,9 +171,12 @@ class Draft:
             case PartitionsChanged(topic_id, states):
                 topic = image.topics_by_id[topic_id]
                 partitions = list(topic.partitions)
-                for number, state in sorted(states.items()):
-                    assert number <= len(partitions), "partitions are numbered without gaps"
-                    partitions[number : number + 1] = [state]
+                for number in sorted(states):
+                    if number < len(partitions):
+                        partitions[number] = states[number]
+                    else:
+                        assert number == len(partitions), "partitions are numbered without gaps"
+                        partitions.append(states[number])
                 self._put(replace(topic, partitions=tuple(partitions)))
             case ProducerIdsTaken(next_producer_id):
                 self.image = replace(image, next_producer_id=next_producer_id)

@@ -1,8 +1,10 @@
-"""Who may lead a partition. Every change to a partition passes through `change_partitions`, which settles that.
+"""Who may lead a partition. Every change to a partition passes through here, which settles that.
 
 The invariant: each member of the ISR, and each eligible replica, holds every committed record.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
@@ -21,19 +23,37 @@ def change_partitions(draft: Draft, topic: TopicImage, step: Step, numbers: Iter
     image, policy, states = draft.image, draft.image.policy(topic), {}
     for number in range(len(topic.partitions)) if numbers is None else numbers:
         before = topic.partitions[number]
-        after = _settle(image, step(number, before, policy), policy)
-        if after != before:
-            # A removed replica deletes its log. If it is added again, only a fetch under the new epoch may count.
-            is_new_epoch = after.leader != before.leader or bool(without(before.replicas, after.replicas))
-            leader_epoch = max(before.leader_epoch + is_new_epoch, after.leader_epoch)
-            states[number] = replace(after, leader_epoch=leader_epoch, partition_epoch=before.partition_epoch + 1)
+        if (after := _outcome(image, before, step(number, before, policy), policy)) is not None:
+            states[number] = after
     if states:
         draft.add(PartitionsChanged(topic.topic_id, states))
 
 
-def change_all_partitions(draft: Draft, step: Step) -> None:
-    for topic in list(draft.image.topics.values()):
-        change_partitions(draft, topic, step)
+def change_all_partitions(draft: Draft, step: Callable[[PartitionState, Policy], PartitionState] | None = None) -> None:
+    """Thousands of partitions share a few states, so each is worked out once."""
+    image, cluster_policy = draft.image, draft.image.cluster_policy
+
+    @functools.cache
+    def outcome(state: PartitionState, policy: Policy) -> PartitionState | None:
+        return _outcome(image, state, step(state, policy) if step else state, policy)
+
+    for topic in list(image.topics.values()):
+        policy = cluster_policy.with_overrides(topic.overrides)
+        outcomes = enumerate(map(outcome, topic.partitions, itertools.repeat(policy)))
+        if states := {number: after for number, after in outcomes if after is not None}:
+            draft.add(PartitionsChanged(topic.topic_id, states))
+
+
+def _outcome(
+    image: ClusterImage, before: PartitionState, stepped: PartitionState, policy: Policy
+) -> PartitionState | None:
+    """None if nothing changes."""
+    if (after := _settle(image, stepped, policy)) == before:
+        return None
+    # A removed replica deletes its log. If it is added again, only a fetch under the new epoch may count.
+    is_new_epoch = after.leader != before.leader or bool(without(before.replicas, after.replicas))
+    leader_epoch = max(before.leader_epoch + is_new_epoch, after.leader_epoch)
+    return replace(after, leader_epoch=leader_epoch, partition_epoch=before.partition_epoch + 1)
 
 
 def unchanged(number: int, state: PartitionState, policy: Policy) -> PartitionState:

@@ -29,7 +29,7 @@ def elect_leaders(draft: Draft, topic: TopicImage, numbers: Iterable[int], *, un
 
 
 def return_to_preferred_leaders(draft: Draft) -> None:
-    change_all_partitions(draft, lambda number, state, policy: state if state.reassignment else _prefer(state))
+    change_all_partitions(draft, lambda state, policy: state if state.reassignment else _prefer(state))
 
 
 def _prefer(state: PartitionState) -> PartitionState:
