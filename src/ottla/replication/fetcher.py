@@ -31,6 +31,10 @@ logger = logging.getLogger(__name__)
 _MIN_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 1000
 # How long a new partition waits for the fetch under way before that is abandoned, with its connection.
 _PATIENCE_MS = 5
+# The next fetch must then name every partition again. In a larger session, that pays only for a tenth as many changes.
+_SMALL_SESSION, _NAMED_PER_CHANGE = 500, 10
+# The longest wait of a fetch while partitions are joining or paused. Such a fetch need not be abandoned for the next.
+_BRIEF_WAIT_MS = 20
 _THROTTLE_PAUSE_MS = 100
 # These mean that one of the two brokers has yet to hear some news.
 _PASSING_ERRORS = (
@@ -62,6 +66,7 @@ class Fetcher:
         self._channel: Channel | None = None
         self._has_work = asyncio.Event()
         self._impatience: Timer | None = None
+        self._has_newcomers = self._is_brief = False
         self._is_running = False
 
     def follow(self, partition: Partition) -> None:
@@ -92,12 +97,20 @@ class Fetcher:
     def _resume(self, key: PartitionKey) -> None:
         self._paused.pop(key, None)
         self._changed[key] = None
+        self._has_newcomers = True
         self._has_work.set()
         self._hurry()
 
     def _hurry(self) -> None:
         if self._impatience is None and self._channel is not None and self._channel.in_flight:
-            self._impatience = self._context.clock.call_later(_PATIENCE_MS, self._channel.close)
+            self._impatience = self._context.clock.call_later(_PATIENCE_MS, self._abandon_fetch)
+
+    def _abandon_fetch(self) -> None:
+        pays = len(self._asked) <= max(_SMALL_SESSION, _NAMED_PER_CHANGE * len(self._changed))
+        if self._channel is not None and (not self._following or (pays and not self._is_brief)):
+            self._channel.close()
+        else:
+            self._impatience = None
 
     async def _run(self) -> None:
         backoff_ms = _MIN_BACKOFF_MS
@@ -164,9 +177,10 @@ class Fetcher:
                 topics.setdefault(key[0], []).append(asked.wanted)
             elif self._asked.pop(key, None) is not None:
                 forgotten.setdefault(key[0], []).append(key[1])
+        self._is_brief, self._has_newcomers = self._has_newcomers or bool(self._paused), False
         return FetchRequest(
             replica_state=ReplicaState(context.broker_id, context.broker_epoch),
-            max_wait_ms=config.fetch_wait_ms,
+            max_wait_ms=min(config.fetch_wait_ms, _BRIEF_WAIT_MS) if self._is_brief else config.fetch_wait_ms,
             min_bytes=1,
             max_bytes=config.fetch_response_bytes,
             session_id=self._session_id,

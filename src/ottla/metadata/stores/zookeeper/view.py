@@ -4,6 +4,7 @@ A controller begins by rewriting /controller_epoch, and every batch checks that 
 controller still sends, and whatever of its own arrives late, changes nothing.
 """
 
+import asyncio
 import time
 from collections.abc import Iterable
 
@@ -15,6 +16,8 @@ from ottla.metadata.stores.zookeeper.session import Session
 
 # One small batch is under way at a time, so that a commit or a heartbeat never waits behind more.
 _BATCH_OPERATIONS = 100
+# Between full batches. Thousands of nodes change just when a failover needs the processor.
+_REST_S = 0.05
 
 
 class _Refused(Exception):
@@ -33,6 +36,7 @@ class _Batches:
             size_bytes = len(operation.data) if isinstance(operation, Create | Set) else 0
             if len(self._operations) >= _BATCH_OPERATIONS or self._size_bytes + size_bytes > MAX_DATA_BYTES:
                 await self.flush()
+                await asyncio.sleep(_REST_S)
             self._operations.append(operation)
             self._size_bytes += size_bytes
 
