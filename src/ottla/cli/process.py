@@ -84,10 +84,12 @@ async def _serve(settings: Settings, extras: Extras) -> None:
     if extras.is_supervised:
         when_parent_ends(stop.set)
     host = system_host()
+    gc.disable()  # What start-up makes lives for good. With thousands of logs, walking it took a tenth of the time.
     with contextlib.closing(host.workers):
         async with run_broker(settings, host) as broker, contextlib.AsyncExitStack() as companions:
+            gc.freeze()
+            gc.enable()
             await _start_companions(broker, extras, companions)
-            gc.freeze()  # What start-up made lives for good, and collections need not walk it.
             folders = ", ".join(map(os.path.abspath, settings.log_dirs))
             addresses = ", ".join(broker.addresses)
             logger.info("%s: broker %d ready on %s, data in %s", version_line(), settings.broker_id, addresses, folders)

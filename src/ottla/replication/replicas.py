@@ -14,8 +14,11 @@ from ottla.replication.fetcher import Fetcher
 from ottla.replication.partition import Partition, report_damage
 from ottla.storage.errors import DamagedLog
 from ottla.storage.folders import DataFolders, PartitionKey
+from ottla.storage.log import Log
 
 logger = logging.getLogger(__name__)
+
+_RECOVERED_TOGETHER = 50  # Few enough that their files stay open from one step to the next.
 
 Configure = Callable[[ClusterImage, TopicImage], PartitionConfig]
 
@@ -31,6 +34,7 @@ class Replicas:
         self._resigned: dict[PartitionKey, None] = {}  # Without a usable log, and the cluster knows it.
         self._elected_while_truncating: list[Partition] = []
         self._fetchers: dict[int, Fetcher] = {}
+        self._configs: dict[tuple[tuple[str, str], ...], PartitionConfig] = {}  # Under the present image.
 
     def get(self, topic: str | bytes, index: int) -> Partition:
         """By topic name or id. It may not be the leader."""
@@ -69,6 +73,7 @@ class Replicas:
     async def apply(self, image: ClusterImage) -> None:
         """Roles change at once; folders are then deleted, and logs opened. `image` must be complete."""
         before, self.context.image = self.context.image, image
+        self._configs.clear()
         gone, missing = self._change_roles(before, image)
         if not before.revision:
             self._folders.keep_only({(topic.topic_id, index) for topic, index in missing})
@@ -83,12 +88,14 @@ class Replicas:
         while self._elected_while_truncating:  # The image is shown only once they do lead.
             await self._elected_while_truncating.pop().until_rewound()
         missing += await self._set_aside_damaged(image)
-        configs: dict[bytes, PartitionConfig] = {}
-        for topic, index in await self._record_revision(image, missing):
-            if topic.topic_id not in configs:
-                configs[topic.topic_id] = self._configure(image, topic)
-            await self._open(topic, index, configs[topic.topic_id])
-            await pacer.breathe()
+        await self._open(image, missing, pacer)
+
+    def _config_of(self, topic: TopicImage) -> PartitionConfig:
+        """Topics with the same overrides share one."""
+        overrides = tuple(topic.overrides.items())
+        if (config := self._configs.get(overrides)) is None:
+            config = self._configs[overrides] = self._configure(self.context.image, topic)
+        return config
 
     def _change_roles(
         self, before: ClusterImage, image: ClusterImage
@@ -103,15 +110,17 @@ class Replicas:
         retried = {topic_id for (topic_id, _), error in self._unopened.items() if isinstance(error, OSError)}
         affects_all = _shared_by_topics(before) != _shared_by_topics(image)
         for topic_id, topic in image.topics_by_id.items():
-            if before.topics_by_id.get(topic_id) is topic and topic_id not in retried and not affects_all:
+            if (old := before.topics_by_id.get(topic_id)) is topic and topic_id not in retried and not affects_all:
                 continue
-            config = self._configure(image, topic)
+            config = self._config_of(topic)
+            has_same_config = not affects_all and old is not None and old.overrides == topic.overrides
             for index, state in enumerate(topic.partitions):
                 key = (topic_id, index)
                 if self.context.broker_id not in state.replicas:
                     gone_keys.append(key)
                 elif (partition := self.partitions.get(key)) is not None:
-                    self._take_role(partition, state, config)
+                    if not (has_same_config and state is partition.state and _is_in_service(partition)):
+                        self._take_role(partition, state, config)
                 elif isinstance(self._unopened.get(key), DamagedLog):
                     self._resign(key, state)
                 else:
@@ -129,12 +138,15 @@ class Replicas:
         if partition.is_offline:
             self._resign(partition.key, state)
         elif state.leader == context.broker_id:
-            partition.review_joiners()  # One that has caught up may have been fenced until now.
+            if not is_new_epoch:
+                partition.review_joiners()  # One that has caught up may have been fenced until now.
             if partition.is_truncating:
                 self._elected_while_truncating.append(partition)
         elif state.leader != NO_BROKER:
             if is_new_epoch:
-                self._fetchers.setdefault(state.leader, Fetcher(context, state.leader)).follow(partition)
+                if state.leader not in self._fetchers:
+                    self._fetchers[state.leader] = Fetcher(context, state.leader)
+                self._fetchers[state.leader].follow(partition)
         elif state.needs_positions and self._reported_epoch(state) in (None, DAMAGED):
             log = partition.log
             context.report(partition.key, PositionReport(state.leader_epoch, log.epochs.latest, log.end_offset))
@@ -142,8 +154,9 @@ class Replicas:
     def _count_changes(self, before: PartitionState, led: PartitionState) -> None:
         tally = self.context.tally
         tally.elections_won += before.leader != led.leader
-        tally.isr_shrinks += sum(one not in led.isr for one in before.isr)
-        tally.isr_expands += sum(one not in before.isr and one != led.leader for one in led.isr)
+        if before.isr != led.isr:
+            tally.isr_shrinks += len(set(before.isr).difference(led.isr))
+            tally.isr_expands += len(set(led.isr).difference(before.isr, (led.leader,)))
 
     def _stop_following(self, partition: Partition) -> None:
         if (fetcher := self._fetchers.get(partition.state.leader)) is not None:
@@ -195,28 +208,41 @@ class Replicas:
                     self._failed_to_open(topic, key[1], error)
         return emptied
 
-    async def _record_revision(
-        self, image: ClusterImage, missing: list[tuple[TopicImage, int]]
-    ) -> list[tuple[TopicImage, int]]:
-        """No folder is made before the data folders know the revision that made it. Returns those to open."""
-        held = [(topic, index) for topic, index in missing if self._folders.holds((topic.topic_id, index))]
-        try:
-            if len(held) < len(missing):
-                await self.context.host.workers.run(self._folders.record_revision, image.revision)
-        except OSError as error:
-            for topic, index in missing:
-                if not self._folders.holds((topic.topic_id, index)):
+    async def _open(self, image: ClusterImage, missing: list[tuple[TopicImage, int]], pacer: Pacer) -> None:
+        held, new = list[tuple[TopicImage, int]](), list[tuple[TopicImage, int]]()
+        for topic, index in missing:
+            (held if self._folders.holds((topic.topic_id, index)) else new).append((topic, index))
+        for start in range(0, len(held), _RECOVERED_TOGETHER):
+            some = held[start : start + _RECOVERED_TOGETHER]
+            configs = {(topic.topic_id, index): self._config_of(topic).log for topic, index in some}
+            for (topic, index), outcome in zip(some, await self._folders.recover(configs), strict=True):
+                if isinstance(outcome, Exception):
+                    self._failed_to_open(topic, index, outcome)
+                else:
+                    self._add(topic, index, outcome)
+            await pacer.breathe()
+        if new and await self._record_revision(image, new):
+            for topic, index in new:
+                try:
+                    log = await self._folders.open(topic.name, (topic.topic_id, index), self._config_of(topic).log)
+                except (DamagedLog, OSError) as error:
                     self._failed_to_open(topic, index, error)
-            return held
-        return missing
+                else:
+                    self._add(topic, index, log)
+                await pacer.breathe()
 
-    async def _open(self, topic: TopicImage, index: int, config: PartitionConfig) -> None:
-        key = (topic.topic_id, index)
+    async def _record_revision(self, image: ClusterImage, new: list[tuple[TopicImage, int]]) -> bool:
+        """No folder is made before the data folders know the revision that made it."""
         try:
-            log = await self._folders.open(topic.name, key, config.log)
-        except (DamagedLog, OSError) as error:
-            self._failed_to_open(topic, index, error)
-            return
+            await self.context.host.workers.run(self._folders.record_revision, image.revision)
+        except OSError as error:
+            for topic, index in new:
+                self._failed_to_open(topic, index, error)
+            return False
+        return True
+
+    def _add(self, topic: TopicImage, index: int, log: Log) -> None:
+        key, config = (topic.topic_id, index), self._config_of(topic)
         self._close(key)
         partition = self.partitions[key] = Partition(self.context, topic, index, log, config)
         self._by_name[topic.name, index] = partition
@@ -239,6 +265,11 @@ class Replicas:
 
 def _shared_by_topics(image: ClusterImage) -> tuple[object, ...]:
     return image.cluster_policy, image.broker_overrides, image.brokers
+
+
+def _is_in_service(partition: Partition) -> bool:
+    """Otherwise it may have something to report or to wait for, even though its state has not changed."""
+    return partition.state.leader != NO_BROKER and not (partition.is_offline or partition.is_truncating)
 
 
 async def _quiesce(partition: Partition | None) -> None:

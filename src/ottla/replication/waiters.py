@@ -34,6 +34,8 @@ class OffsetWaiters:
             heapq.heappop(self.waiting)[3](code)
 
     def fail_all(self, code: ErrorCode) -> None:
+        if self._timer is None and not self.waiting:
+            return
         self._set_timer(math.inf)
         waiting, self.waiting = self.waiting, []
         for _, _, _, outcome in sorted(waiting):

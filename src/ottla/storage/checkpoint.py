@@ -4,7 +4,6 @@
 `flushed-offset` moves the known point on between checkpoints, and still tells it if the checkpoint is lost.
 """
 
-import itertools
 import struct
 
 import msgspec
@@ -49,6 +48,10 @@ class Checkpoint(_Versioned, frozen=True):
         return self.segments[-1].end_offset if self.segments else 0
 
 
+_decode_version = msgspec.json.Decoder(_Versioned).decode
+_decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
+
+
 def checkpoint_path(folder: str) -> str:
     return f"{folder}/checkpoint"
 
@@ -69,9 +72,9 @@ def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
     if not (content := unseal(sealed)):
         raise DamagedLog(f"{path} does not match its CRC")
     try:
-        if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
+        if (found := _decode_version(content).format) > FORMAT:
             raise UnusableFolder(f"{path} has format {found}, and this Ottla reads up to {FORMAT}. Upgrade Ottla.")
-        checkpoint = msgspec.json.decode(content, type=Checkpoint)
+        checkpoint = _decode_checkpoint(content)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedLog(f"{path} cannot be read: {error}") from error
     # A repair leaves one that lists no segments, and keeps only the start.
@@ -83,12 +86,15 @@ def read_checkpoint(disk: Disk, folder: str) -> Checkpoint:
 
 def _is_possible(checkpoint: Checkpoint, end_offset: int) -> bool:
     """A CRC vouches only for the device. Recovery deletes by these numbers, and holds them in 64 bits."""
-    return (
-        0 <= checkpoint.start_offset <= end_offset
-        and all(-(2**31) <= epoch < 2**31 for epoch, _ in checkpoint.epochs)
-        and all(first.end_offset == second.base_offset for first, second in itertools.pairwise(checkpoint.segments))
-        and all(map(_is_possible_segment, checkpoint.segments))
-    )
+    for epoch, _ in checkpoint.epochs:
+        if not -(2**31) <= epoch < 2**31:
+            return False
+    next_offset = None
+    for segment in checkpoint.segments:
+        if next_offset not in (None, segment.base_offset) or not _is_possible_segment(segment):
+            return False
+        next_offset = segment.end_offset
+    return 0 <= checkpoint.start_offset <= end_offset
 
 
 def _is_possible_segment(segment: SegmentSummary) -> bool:
@@ -97,7 +103,8 @@ def _is_possible_segment(segment: SegmentSummary) -> bool:
     times = (segment.first_timestamp, segment.first_write_ms, segment.last_write_ms)
     return (
         min(places) >= 0
-        and all(abs(number) <= NEVER for number in (*places, *times, *astuple(index), segment.end_offset))
+        and max(map(abs, (segment.base_offset, segment.end_offset, segment.size_bytes, *times, *astuple(index))))
+        <= NEVER
         and segment.base_offset <= segment.end_offset
         and (segment.base_offset < segment.end_offset) == (segment.size_bytes > 0)
         and (index.max_timestamp <= index.indexed_timestamp or 0 <= newest_offset < 2**31)

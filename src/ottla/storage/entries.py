@@ -41,6 +41,8 @@ class Entries:
 
     def floor(self, field: int, limit: int) -> Entry | None:
         """The last entry in which the field is at most `limit`."""
+        if not (self.stored_bytes or self.tail):
+            return None
         _, block = self._block_around(field, limit)
         size = self._bytes_through(block, field, limit)
         return self._layout.unpack_from(block, size - self._layout.size) if size else None
@@ -88,6 +90,8 @@ class Entries:
 
     def matches_file(self) -> bool:
         """Blocks."""
+        if not self.stored_bytes:
+            return not self.crc
         try:
             stored = self._load()
         except FileNotFoundError:
@@ -99,11 +103,13 @@ class Entries:
 
     def trim_file(self, *, create: bool) -> None:
         """Leaves nothing in the file beyond what has been stored."""
+        disk = self._files.host.disk
         try:
-            file = self._files.host.disk.open(self.path, create=create)
+            if disk.file_size(self.path) == self.stored_bytes:
+                return
         except FileNotFoundError:
-            if create:
-                raise
-            return
+            if not create:
+                return
+        file = disk.open(self.path, create=create)
         if file.size() != self.stored_bytes:
             file.truncate(self.stored_bytes)

@@ -31,9 +31,10 @@ class LeaderEpochs:
         return epoch, end_offset
 
     def drop_before(self, offset: int) -> None:
+        if not self.starts or self.starts[0][1] > offset or (len(self.starts) == 1 and self.starts[0][1] == offset):
+            return
         later = [start for start in self.starts if start[1] > offset]
-        if len(later) < len(self.starts):
-            self.starts = [(self.epoch_at(offset), offset), *later]
+        self.starts = [(self.epoch_at(offset), offset), *later]
 
     def as_kafka_checkpoint(self) -> bytes:
         lines = ["0", str(len(self.starts)), *(f"{epoch} {offset}" for epoch, offset in self.starts)]

@@ -13,7 +13,9 @@ from ottla.storage.errors import disk_failure
 
 T = TypeVar("T")
 
+_CRC_LINE = b"\n%08x\n"
 _WARM_CHUNK_BYTES = 1 << 20
+_SMALL_FILE_BYTES = 4096  # Reading this much costs less than asking for the size.
 
 
 class NotReady(Exception):
@@ -104,24 +106,26 @@ def read_file(disk: Disk, path: str) -> bytes | None:
         file = disk.open(path)
     except FileNotFoundError:
         return None
-    return file.read(0, file.size())
+    content = file.read(0, _SMALL_FILE_BYTES)
+    return content if len(content) < _SMALL_FILE_BYTES else file.read(0, file.size())
 
 
 def write_file(disk: Disk, path: str, content: bytes) -> File:
     file = disk.open(path, create=True)
-    file.truncate(0)
+    if file.size():  # After a truncation, even of nothing, ext4 writes the file to the device as it is closed.
+        file.truncate(0)
     file.write(content, 0)
     return file
 
 
 def seal(content: bytes) -> bytes:
     """Adds a line with the content's CRC-32C."""
-    return b"%s\n%08x\n" % (content, crc32.iscsi(content))
+    return content + _CRC_LINE % crc32.iscsi(content)
 
 
 def unseal(sealed: bytes) -> bytes | None:
     content = sealed[:-10]
-    return content if seal(content) == sealed else None
+    return content if sealed[-10:] == _CRC_LINE % crc32.iscsi(content) else None
 
 
 def replace_file(disk: Disk, path: str, content: bytes) -> None:

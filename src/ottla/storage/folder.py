@@ -1,5 +1,6 @@
 """One of `log.dirs`: whose it is, how far it has followed the metadata, and which partitions it holds."""
 
+import contextlib
 import os.path
 import re
 from typing import NamedTuple
@@ -16,6 +17,7 @@ DELETED_SUFFIX = ".deleted"
 STRAY_SUFFIX = ".stray"
 
 _PARTITION_FOLDER = re.compile(r"([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)")
+_DELETED_FOLDER = re.compile(r"[\w-]{22}\.\d+\.\w+\.deleted")
 _KAFKA_FILES = ("recovery-point-offset-checkpoint", "replication-offset-checkpoint", "bootstrap.checkpoint")
 
 
@@ -113,17 +115,18 @@ class DataFolder:
         self.meta = meta
 
     def partitions(self) -> list[StoredPartition]:
-        matches = filter(None, map(_PARTITION_FOLDER.fullmatch, self._disk.list_folder(self.path)))
-        return [
-            StoredPartition(path, match[1], int(match[2]), read_topic_id(self._disk, path))
-            for match in matches
-            if self._disk.is_folder(path := f"{self.path}/{match[0]}")
-        ]
+        stored = []
+        for match in filter(None, map(_PARTITION_FOLDER.fullmatch, self._disk.list_folder(self.path))):
+            with contextlib.suppress(NotADirectoryError):
+                topic_id = read_topic_id(self._disk, path := f"{self.path}/{match[0]}")
+                if topic_id is not None or self._disk.is_folder(path):
+                    stored.append(StoredPartition(path, match[1], int(match[2]), topic_id))
+        return stored
 
     def deleted_folders(self) -> list[str]:
         """Those that were renamed for deletion and are still here."""
         names = self._disk.list_folder(self.path)
-        return [f"{self.path}/{name}" for name in names if re.fullmatch(r"[\w-]{22}\.\d+\.\w+\.deleted", name)]
+        return [f"{self.path}/{name}" for name in names if _DELETED_FOLDER.fullmatch(name)]
 
     def stray_folders(self, topic_id: bytes, number: int) -> list[str]:
         """The copies of one partition that were set aside."""

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os.path
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from ottla.host import Disk, Host
 from ottla.host.tasks import Tasks
@@ -14,7 +14,7 @@ from ottla.storage.errors import DamagedLog, UnusableFolder
 from ottla.storage.files import LogFiles, sync_folder
 from ottla.storage.folder import DELETED_SUFFIX, META_FILE, STRAY_SUFFIX, DataFolder, Meta, rename_aside
 from ottla.storage.log import Log
-from ottla.storage.recovery import create_log, open_log
+from ottla.storage.recovery import create_log, open_log, open_logs
 
 logger = logging.getLogger(__name__)
 
@@ -98,6 +98,10 @@ class DataFolders:
     def holds(self, key: PartitionKey) -> bool:
         return key in self._paths
 
+    async def recover(self, configs: Mapping[PartitionKey, LogConfig]) -> list[Log | DamagedLog | OSError]:
+        """The logs of partitions that are held, or why each cannot be opened."""
+        return await open_logs(self._files, [(self._paths[key], config) for key, config in configs.items()])
+
     async def open(self, topic: str, key: PartitionKey, config: LogConfig) -> Log:
         """The partition's log, which is made in the folder with the fewest if there is none."""
         if key in self._paths:
@@ -153,11 +157,11 @@ class DataFolders:
 
     def _add(self, key: PartitionKey, path: str) -> None:
         self._paths[key] = path
-        self._counts[os.path.dirname(path)] += 1
+        self._counts[path.rpartition("/")[0]] += 1
 
     def _remove(self, key: PartitionKey) -> str | None:
         if (path := self._paths.pop(key, None)) is not None:
-            self._counts[os.path.dirname(path)] -= 1
+            self._counts[path.rpartition("/")[0]] -= 1
             self._files.forget_folder(path)
         return path
 

@@ -111,15 +111,16 @@ class SegmentIndex:
         for entries in (self._offsets, self._times, self._aborts):
             entries.store()
 
-    def trim_files(self) -> None:
+    def trim_files(self, *, may_have_aborts_file: bool = True) -> None:
         """Makes the files exist, and hold nothing beyond what this index has stored."""
         self._offsets.trim_file(create=True)
         self._times.trim_file(create=True)
-        self._aborts.trim_file(create=False)
+        if may_have_aborts_file:
+            self._aborts.trim_file(create=False)
 
     def matches_files(self) -> bool:
         """Blocks."""
-        return all(entries.matches_file() for entries in (self._offsets, self._times, self._aborts))
+        return self._offsets.matches_file() and self._times.matches_file() and self._aborts.matches_file()
 
     def summary_before(self, offset: int, position: int) -> IndexSummary:
         """Of the stored entries before a batch. Its largest timestamp leaves out the unindexed bytes. Blocks."""

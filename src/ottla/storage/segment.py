@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 _WALK_BYTES = 8192  # Read at a time while walking headers: twice the usual distance between index entries.
 _READ_AHEAD_BYTES = 1 << 20
 _MAX_BOOKMARKS = 32
+_LAST_STEM = str(2**63 - 1).zfill(20)
 
 SEGMENT_SUFFIXES = (".txnindex", ".timeindex", ".index", ".log")  # In the order of deletion.
 
@@ -58,9 +59,14 @@ def file_stem(folder: str, offset: int) -> str:
 
 def offsets_named(names: list[str], suffix: str) -> list[int]:
     """The offsets that name the files of one kind, in order."""
-    stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
-    numbers = (int(stem) for stem in stems if len(stem) == 20 and stem.isascii() and stem.isdigit())
-    return sorted(number for number in numbers if number.bit_length() < 64)
+    offsets = []
+    for name in names:
+        if len(name) == 20 + len(suffix) and name[20:] == suffix:
+            stem = name[:20]
+            if stem.isascii() and stem.isdigit() and stem <= _LAST_STEM:
+                offsets.append(int(stem))
+    offsets.sort()
+    return offsets
 
 
 class Segment:

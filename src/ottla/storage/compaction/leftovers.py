@@ -15,7 +15,7 @@ def staging_suffix(token: int) -> str:
 
 
 def has_leftovers(names: list[str], checkpoint: Checkpoint) -> bool:
-    return any(name.endswith(_STAGED) for name in names) or bool(_merged(names, checkpoint))
+    return f"{_STAGED}/" in "/".join([*names, ""]) or bool(_merged(names, checkpoint))
 
 
 def settle(disk: Disk, folder: str, checkpoint: Checkpoint) -> None:
