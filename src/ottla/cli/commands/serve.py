@@ -1,5 +1,6 @@
 """`ottla serve`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -41,6 +42,9 @@ def serve(
       KAFKA_CREATE_TOPICS=orders:6:1 ottla serve
     """
     refuse_windows()
+    gc.disable()  # Imports make no garbage worth looking for, and the search is a fifteenth of the start.
     from ottla.cli.process import Extras, serve_until_stopped
 
+    gc.freeze()
+    gc.enable()
     serve_until_stopped(file, overrides, data_dir, port, Extras(health_file=health_file, is_supervised=supervised))
