@@ -14,7 +14,7 @@ from tests.support.processes import BrokerProcess
 
 RECORD_BYTES = 100
 # The least that Ottla's rate must be, as a multiple of each peer's.
-TARGETS = {"confluent-kafka": 0.8, "aiokafka": 3.0, "kafka-python": 3.0}
+TARGETS = {"confluent-kafka": 1.0, "aiokafka": 3.0, "kafka-python": 3.0}
 
 
 class Job(NamedTuple):

@@ -1,6 +1,7 @@
 """The admin client against one broker: Ottla, or Apache Kafka."""
 
 import inspect
+import socket
 from datetime import UTC, datetime
 
 import confluent_kafka
@@ -210,6 +211,48 @@ def test_a_batch_costs_one_request_for_each_broker_and_outlives_one_of_them():
         assert list(admin.list_groups(partial=True).errors) == ["broker 3"]
         cluster.heal()
         assert admin.list_offsets(leaders) == dict.fromkeys(leaders, 0)
+
+
+def test_a_partial_read_outlasts_what_passes_but_waits_for_no_broker_that_is_down():
+    place = TopicPartition("t", 0)
+    with Cluster() as cluster, Admin(cluster.bootstrap_servers, retry_backoff_max_ms=2, retry_backoff_ms=1) as admin:
+        cluster.create_topic("t", 1)
+        cluster.fail_next("ListOffsets", "NOT_LEADER_OR_FOLLOWER", times=12)
+        assert admin.list_offsets([place], partial=True) == {place: 0}
+        cluster.fail_next("ListOffsets", "LEADER_NOT_AVAILABLE", times=None)
+        assert admin.list_offsets([place], partial=True).errors[place].code == ErrorCode.LEADER_NOT_AVAILABLE
+
+
+def test_a_missing_topic_is_waited_for_only_by_the_client_that_has_just_made_it(monkeypatch):
+    with Cluster() as cluster, Admin(cluster.bootstrap_servers) as admin:
+        pauses_ms, clock = [], admin._core._cluster.host.clock
+
+        async def sleep(duration_ms):
+            pauses_ms.append(duration_ms)
+
+        def wait_for_missing_ms():
+            pauses_ms.clear()
+            assert code_of(admin.describe_topics, ["t"]) == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+            return sum(pauses_ms)
+
+        monkeypatch.setattr(clock, "sleep", sleep)
+        assert wait_for_missing_ms() == 28
+        admin.create_topic("t")
+        with Admin(cluster.bootstrap_servers) as other:
+            other.delete_topic("t")
+        assert wait_for_missing_ms() == 1020
+        admin.create_topic("t")
+        admin.delete_topic("t")
+        assert wait_for_missing_ms() == 28
+
+
+def test_nobody_listening_is_an_error_in_time():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        admin = Admin(address, default_api_timeout_ms=300)
+        with admin, pytest.raises(TimedOut, match=f"describe the cluster within 300 ms.*{address}.*Start a broker"):
+            admin.describe_cluster()
 
 
 def test_a_change_that_runs_out_of_time_in_flight_has_an_unknown_outcome():

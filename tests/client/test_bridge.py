@@ -62,3 +62,20 @@ def test_closing_releases_a_waiting_caller_and_refuses_later_ones(bridge):
         bridge.run(work)
     with pytest.raises(InvalidUse, match="has been closed"):
         bridge.call(print)
+
+
+@pytest.mark.parametrize("is_on_own_thread", [False, True])
+def test_an_abandoned_client_says_its_farewell_on_whichever_thread_it_is_collected(bridge, is_on_own_thread):
+    said = []
+
+    async def farewell():
+        await asyncio.sleep(0.001)
+        said.append(True)
+
+    if is_on_own_thread:
+        bridge.post(lambda: bridge.abandon(farewell))
+    else:
+        bridge.abandon(farewell)
+    bridge._thread.join(60)
+    bridge.abandon(farewell)
+    assert (said, bridge.is_open) == ([True], False)

@@ -3,6 +3,7 @@
 import pytest
 
 from ottla.client.config import ClientConfig, ClientOptions
+from ottla.client.connection import parse_addresses
 from ottla.client.consumer.config import ConsumerConfig, ConsumerOptions
 from ottla.client.errors import InvalidUse
 from ottla.client.options import resolve
@@ -17,6 +18,25 @@ def test_typed_keywords_are_the_options(config, keywords):
     own_parameters = {"bootstrap_servers", "key_serializer", "value_serializer"}
     own_parameters |= {"key_deserializer", "value_deserializer"}
     assert set(keywords.__annotations__) - {"config_file"} == set(config.__struct_fields__) - own_parameters
+
+
+def test_an_address_may_have_a_listeners_name():
+    text = "a:1, PLAINTEXT://b:2,sasl_ssl://[::1]:3,MY-OWN://10.0.0.1:4"
+    assert parse_addresses(text) == [("a", 1), ("b", 2), ("::1", 3), ("10.0.0.1", 4)]
+
+
+@pytest.mark.parametrize("text", ["http://a:9092", "HTTPS://a", "a:1,http://b:2/"])
+def test_a_web_address_is_refused(text):
+    with pytest.raises(InvalidUse, match="is a web address"):
+        parse_addresses(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "a", "a:0", "a:65536", "[]:1", "SSL://:1", "SSL://a", "a:1/b", "a:1 b:2", "u@a:1"]
+)
+def test_what_is_no_address_is_refused(text):
+    with pytest.raises(InvalidUse, match="Write each as host:port"):
+        parse_addresses(text)
 
 
 def test_keywords_win_over_the_file(tmp_path):

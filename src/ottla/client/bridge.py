@@ -9,13 +9,15 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar
 
 from ottla.client.errors import InvalidUse
 from ottla.host.loop import fastest_loop
 
 T = TypeVar("T")
 P = ParamSpec("P")
+Core = TypeVar("Core")
+Farewell = Callable[[], Coroutine[Any, Any, object]]  # The last work of a client, which closes its core.
 
 # A wait on a lock notices Ctrl-C only if the signal reached this thread, and on Windows never.
 _SIGNAL_CHECK_S = 0.2
@@ -45,6 +47,11 @@ class Bridge:
     def is_closed(self) -> bool:
         return self._is_closed
 
+    @property
+    def is_open(self) -> bool:
+        """In a forked child it is not."""
+        return not self._is_closed and os.getpid() == self.process_id
+
     def check_process(self) -> None:
         if os.getpid() != self.process_id:
             raise InvalidUse(
@@ -66,6 +73,10 @@ class Bridge:
             if self._is_closed:
                 raise InvalidUse(f"this {self._name} has been closed. Make a new one.")
             self.loop.call_soon_threadsafe(callback)
+
+    def post_if_open(self, callback: Callable[[], object]) -> None:
+        with contextlib.suppress(InvalidUse):
+            self.post(callback)
 
     def call(self, function: Callable[[], T]) -> T:
         """Calls a plain function on the loop."""
@@ -99,8 +110,7 @@ class Bridge:
             while (callback := _next(mailbox)) is not None:
                 self._call_back(callback)
         except BaseException:
-            with contextlib.suppress(InvalidUse):
-                self.post(lambda: [task.cancel() for task in started])
+            self.post_if_open(lambda: [task.cancel() for task in started])
             raise
         if started[0].cancelled():
             raise InvalidUse(f"this {self._name} was closed while the call was waiting.")
@@ -117,13 +127,33 @@ class Bridge:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
+    def close_after(self, farewell: Farewell) -> None:
+        """Does nothing if it is not open."""
+        if self.is_open:
+            self.check_may_block()
+            with contextlib.closing(self):
+                self.run(farewell)
+
+    def close_later(self, farewell: Farewell) -> None:
+        """The same without waiting, so any thread may call it."""
+        if self.is_open:
+            self.post_if_open(lambda: self.loop.create_task(farewell()).add_done_callback(lambda _: self.close()))
+
+    def abandon(self, farewell: Farewell) -> None:
+        """For where nothing may be refused, such as a finalizer: the collector runs on any thread, this one's too."""
+        if threading.current_thread() is self._thread:
+            self.close_later(farewell)
+        else:
+            with contextlib.suppress(InvalidUse):  # Another thread has closed it meanwhile.
+                self.close_after(farewell)
+
     def _call_back(self, callback: _Callback) -> None:
         try:
             settle = functools.partial(callback.outcome.set_result, callback.function())
         except Exception as error:
             settle = functools.partial(callback.outcome.set_exception, error)
-        with contextlib.suppress(InvalidUse):  # The callback closed the client, which cancelled the coroutine.
-            self.post(lambda: callback.outcome.done() or settle())
+        # The callback may have closed the client, which cancelled the coroutine.
+        self.post_if_open(lambda: callback.outcome.done() or settle())
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
@@ -150,31 +180,38 @@ async def in_caller(function: Callable[P, object], *arguments: P.args, **keyword
     return await outcome
 
 
-class Wrapper(Protocol):
-    """A blocking client."""
+class Wrapper(Generic[Core]):
+    """A blocking client: an async one, its core, which is made on a bridge and lives there."""
 
-    @property
-    def _bridge(self) -> Bridge: ...
+    def __init__(self, name: str, make_core: Callable[[], Core]) -> None:
+        self._bridge = Bridge(name)
+        try:
+            self._core = self._bridge.call(make_core)
+        except BaseException:
+            self._bridge.close()
+            raise
 
-    @property
-    def _core(self) -> Any: ...
+    def __enter__(self) -> Self:
+        return self
 
 
-def blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Wrapper, P], T]:
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Wrapper[Any], P], T]:
     """A wrapper's method made from its core's, with the same signature and docstring."""
 
     @functools.wraps(method)
-    def call(self: Wrapper, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    def call(self: Wrapper[Any], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return self._bridge.run(lambda: method(self._core, *arguments, **keywords))
 
     return call
 
 
-def on_loop(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Wrapper, P], T]:
+def on_loop(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Wrapper[Any], P], T]:
     """The same for a method that is no coroutine, but touches what belongs to the loop."""
 
     @functools.wraps(method)
-    def call(self: Wrapper, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    def call(self: Wrapper[Any], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return self._bridge.call(lambda: method(self._core, *arguments, **keywords))
 
     return call

@@ -3,7 +3,7 @@
 import asyncio
 import enum
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from ottla.client.config import ClientConfig
@@ -17,6 +17,8 @@ from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
 
 T = TypeVar("T")
 
+_NEWS_MS = 5000  # By then every broker has heard of a new topic.
+
 
 class Lane(enum.IntEnum):
     """A broker answers in order, so requests that it parks get a connection of their own."""
@@ -24,6 +26,7 @@ class Lane(enum.IntEnum):
     CONTROL = 0
     RECORDS = 1
     MEMBERSHIP = 2
+    DETOUR = 3  # Around a parked fetch.
 
 
 class Cluster:
@@ -39,6 +42,7 @@ class Cluster:
         self._failed_at_ms: dict[Address, float] = {}
         self._silences: dict[Address, tuple[float, Unreachable]] = {}  # Until when each counts, and its error.
         self._topics: dict[str, None] = {}
+        self._expected_until_ms: dict[str, float] = {}
         self._uses_every_topic = False
         self._creates_topics = creates_topics
         self._refreshing = asyncio.Lock()
@@ -127,6 +131,15 @@ class Cluster:
         self._topics.pop(name, None)
         self.metadata.forget(name)
 
+    def expect_topics(self, names: Iterable[str], *, to_exist: bool = True) -> None:
+        """For those that this client has just changed, which some brokers may not know yet."""
+        now_ms = self.host.clock.monotonic_ms()
+        expected = self._expected_until_ms | dict.fromkeys(names, now_ms + _NEWS_MS * to_exist)
+        self._expected_until_ms = {name: until_ms for name, until_ms in expected.items() if until_ms > now_ms}
+
+    def expects_topic(self, name: str) -> bool:
+        return self.host.clock.monotonic_ms() < self._expected_until_ms.get(name, -math.inf)
+
     def use_every_topic(self, is_wanted: bool) -> None:
         """As a subscription by pattern must."""
         self._uses_every_topic = is_wanted
@@ -168,7 +181,13 @@ class Cluster:
                 if connection:
                     self._connections.pop(key).channel.close()
 
-    async def retry(self, goal: str, attempt: Callable[[], Awaitable[T]], timeout_ms: float | None = None) -> T:
+    async def retry(
+        self,
+        goal: str,
+        attempt: Callable[[], Awaitable[T]],
+        timeout_ms: float | None = None,
+        backoff_ms: Callable[[int], int] | None = None,
+    ) -> T:
         """Runs `attempt`, on fresh metadata after each failure, by default for default_api_timeout_ms."""
         clock = self.host.clock
         timeout_ms = self.config.default_api_timeout_ms if timeout_ms is None else timeout_ms
@@ -185,6 +204,6 @@ class Cluster:
                             raise
                         failures, cause = failures + 1, str(error)
                     self.doubt_metadata()
-                    await clock.sleep(self.config.backoff_ms(failures))
+                    await clock.sleep((backoff_ms or self.config.backoff_ms)(failures))
         except TimeoutError:
             raise TimedOut(f"could not {goal} within {timeout_ms:.0f} ms: {cause}") from None

@@ -1,6 +1,7 @@
 """A connection to one broker, which speaks the highest version of each API that both sides know."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
@@ -34,6 +35,9 @@ _SPOKEN = {
     apis.OFFSET_COMMIT.key: range(6, 10),
     apis.OFFSET_FETCH.key: range(8, 10),
 }
+# As in a broker's `listeners`, a name may come first. It says nothing of how to connect.
+_ADDRESS = re.compile(r"(?:[\w.+-]+://)?(?P<host>[^\s/@]+):(?P<port>[0-9]{1,5})")
+_WEB_ADDRESS = re.compile(r"(?:http|ws)s?://", re.IGNORECASE)
 
 
 class Address(NamedTuple):
@@ -46,11 +50,16 @@ class Address(NamedTuple):
 
 def parse_addresses(text: str) -> list[Address]:
     addresses = []
-    for entry in text.split(","):
-        host, _, port = entry.strip().rpartition(":")
-        if not (host and port.isdecimal() and 0 < int(port) < 65536):
-            raise InvalidUse(f"bootstrap_servers has {entry.strip()!r}. Write each as host:port, like localhost:9092.")
-        addresses.append(Address(host.strip("[]"), int(port)))
+    for entry in map(str.strip, text.split(",")):
+        if _WEB_ADDRESS.match(entry):
+            raise InvalidUse(
+                f"bootstrap_servers has {entry!r}, which is a web address, and brokers do not speak HTTP. "
+                "Write a broker's host:port, like localhost:9092."
+            )
+        found = _ADDRESS.fullmatch(entry)
+        if not (found and (host := found["host"].strip("[]")) and 0 < int(found["port"]) < 65536):
+            raise InvalidUse(f"bootstrap_servers has {entry!r}. Write each as host:port, like localhost:9092.")
+        addresses.append(Address(host, int(found["port"])))
     return addresses
 
 

@@ -63,6 +63,10 @@ class MetadataCache:
     def forget(self, topic: str) -> None:
         self._topics.pop(topic, None)
 
+    def has_heard_of(self, topic: str) -> bool:
+        """Whether a broker has said anything about it, if only that it is missing."""
+        return topic in self._topics or topic in self._errors
+
     def topic_names(self) -> dict[bytes, str]:
         """By topic id."""
         return {topic.topic_id: name for name, topic in self._topics.items()}

@@ -13,6 +13,7 @@ import ottla
 from ottla import BrokerError, TimedOut
 from ottla.client.consumer.cursor import Cursor
 from ottla.client.consumer.fetch_session import FetchSession
+from ottla.protocol.errors import ErrorCode
 from ottla.testing import Cluster
 from tests.client.consumer.scene import QUICK, Scene, numbers, poll_until, read, values
 from tests.support.clusters import ThreadCluster
@@ -47,6 +48,49 @@ def test_a_missing_topic_is_named_is_not_created_and_is_read_once_it_exists(scen
             return None
 
     assert values(wait_until(poll_patiently, "the record")) == [b"late"]
+
+
+@pytest.mark.parametrize("trouble", ["none", "slow metadata", "a refusal"])
+def test_a_consumer_at_the_idle_end_of_a_log_is_not_held_up(cluster, own_scene, trouble):
+    own_scene.create(1, [b"a"])
+    consumer = own_scene.consumer((), fetch_max_wait_ms=60_000, client_id="idle")
+    consumer.assign(own_scene.first)
+    consumer.seek(own_scene.first, 1)
+    if trouble == "slow metadata":
+        cluster.delay_next("Metadata", ms=200, client_id="idle")
+    elif trouble == "a refusal":
+        cluster.fail_next("Fetch", "NOT_LEADER_OR_FOLLOWER", client_id="idle")
+    seen = set()
+
+    def is_parked(_):
+        obstacle = consumer._bridge.call(consumer._engine._obstacle)
+        seen.add(obstacle and obstacle.code)
+        return obstacle is None and has_a_fetch_out(consumer)
+
+    assert poll_until(is_parked, consumer) == []
+    assert seen <= {None, ErrorCode.NOT_LEADER_OR_FOLLOWER}
+
+
+def has_a_fetch_out(consumer):
+    return bool(consumer._engine.fetcher._fetching)
+
+
+def test_a_seek_or_a_resume_does_not_wait_for_a_parked_fetch(scene):
+    scene.create(2, [b"a"])
+    consumer = scene.consumer((), fetch_max_wait_ms=600_000)
+    consumer.assign([scene.first, scene.second])
+    consumer.pause([scene.second])
+    read(consumer, 1)
+    poll_until(lambda _: has_a_fetch_out(consumer), consumer)
+    for _ in range(2):
+        consumer.seek(scene.first, 0)
+        assert [(record.partition, record.offset) for record in read(consumer, 1)] == [(0, 0)]
+    consumer.resume([scene.second])
+    assert [(record.partition, record.offset) for record in read(consumer, 1)] == [(1, 0)]
+    for partition in (1, 0):  # The second write ends the parked fetch, and so both ways bring its record.
+        scene.write([b"b"], partition)
+        assert [(record.partition, record.offset) for record in read(consumer, 1)] == [(partition, 1)]
+    assert consumer.poll(0.05) == []
 
 
 def test_a_member_carries_on_across_a_crash_of_the_broker(cluster, own_scene, protocol):

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from ottla import AsyncProducer, InvalidUse, NotDelivered, OutcomeUnknown, Producer, TimedOut
+from ottla import Admin, AsyncProducer, ClientError, InvalidUse, NotDelivered, OutcomeUnknown, Producer, TimedOut
 from ottla.broker.handlers import produce
 from ottla.client.producer import sender
 from ottla.protocol.messages.produce import ProduceResponse
@@ -180,6 +180,43 @@ def test_a_throttled_producer_holds_its_next_request_back(cluster, topic, option
         producer.close(0.1)
     assert isinstance(held.exception(), NotDelivered)
     assert values(cluster, topic) == [b"a"]
+
+
+@pytest.mark.parametrize("before", ["acknowledged", "unanswered"])
+def test_a_topic_that_was_deleted_and_made_again_takes_the_records_in_order(cluster, topic, options, before):
+    with Admin(cluster.bootstrap_servers) as admin, Producer(**options, batch_size=1) as producer:
+        producer.send(topic, b"old").result()
+        if before == "unanswered":
+            outage = cluster.fail_next("Produce", "REQUEST_TIMED_OUT", times=None, client_id=topic)
+            producer.send(topic, b"0")
+            wait_until(lambda: outage.hits, "an attempt with no clear outcome")
+        admin.delete_topic(topic)
+        admin.create_topic(topic, 1)
+        if before == "unanswered":
+            outage.cancel()
+        for number in range(before == "unanswered", 8):
+            producer.send(topic, b"%d" % number)
+    assert values(cluster, topic) == [b"%d" % number for number in range(8)]
+
+
+def test_a_record_for_a_topic_that_was_deleted_is_known_not_to_be_stored(cluster, topic, options):
+    options |= {"allow_auto_create_topics": False, "delivery_timeout_ms": 300, "request_timeout_ms": 250}
+    with Admin(cluster.bootstrap_servers) as admin, Producer(**options) as producer:
+        producer.partitions_for(topic)
+        admin.delete_topic(topic)
+        with pytest.raises(NotDelivered, match="UNKNOWN_TOPIC"):
+            producer.send(topic, b"a").result()
+
+
+@pytest.mark.parametrize("step", ["_send", "_get_producer_id"])
+def test_a_fault_in_the_sender_itself_fails_what_waits_and_what_follows(topic, options, step, monkeypatch, caplog):
+    monkeypatch.setattr(sender.Sender, step, lambda *_: 1 / 0)
+    with Producer(**options) as producer:
+        failure = producer.send(topic, b"a").exception(60)
+        assert (type(failure), type(failure.__cause__)) == (NotDelivered, ZeroDivisionError)
+        with pytest.raises(ClientError, match=r"the producer has failed with ZeroDivisionError.*Make a new one"):
+            producer.send(topic, b"b")
+    assert "Traceback" in caplog.text
 
 
 def test_a_topic_that_was_forgotten_takes_records_as_new_ones(cluster, topic, options):

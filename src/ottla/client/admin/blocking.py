@@ -1,30 +1,20 @@
 """The admin client for callers that block."""
 
-import contextlib
 import weakref
-from typing import Self, Unpack
+from typing import Unpack
 
 from ottla.client.admin.asynchronous import AsyncAdmin
-from ottla.client.bridge import Bridge, blocking
+from ottla.client.bridge import Wrapper, blocking
 from ottla.client.config import ClientOptions
-from ottla.client.errors import InvalidUse
 from ottla.client.options import Servers
 
 
-class Admin:
+class Admin(Wrapper[AsyncAdmin]):
     """AsyncAdmin on a thread of its own. Any number of threads may share one."""
 
     def __init__(self, bootstrap_servers: Servers = None, **options: Unpack[ClientOptions]) -> None:
-        self._bridge = Bridge("admin client")
-        try:
-            self._core = self._bridge.call(lambda: AsyncAdmin(bootstrap_servers, **options))
-        except BaseException:
-            self._bridge.close()
-            raise
-        self._close = weakref.finalize(self, _close, self._bridge, self._core)
-
-    def __enter__(self) -> Self:
-        return self
+        super().__init__("admin client", lambda: AsyncAdmin(bootstrap_servers, **options))
+        self._close = weakref.finalize(self, self._bridge.abandon, self._core.close)
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -79,11 +69,3 @@ class Admin:
     delete_user = blocking(AsyncAdmin.delete_user)
     list_quotas = blocking(AsyncAdmin.list_quotas)
     alter_quotas = blocking(AsyncAdmin.alter_quotas)
-
-
-def _close(bridge: Bridge, core: AsyncAdmin) -> None:
-    try:
-        with contextlib.suppress(InvalidUse):  # In a forked child, or when collected on the loop's own thread.
-            bridge.run(core.close)
-    finally:
-        bridge.close()

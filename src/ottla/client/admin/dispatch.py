@@ -4,19 +4,30 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Generic
 
+from ottla.client.admin.descriptions import ConfigResource
 from ottla.client.admin.results import K, Results, V
 from ottla.client.cluster import Cluster
 from ottla.client.connection import Address, Connection
 from ottla.client.errors import BrokerError, ClientError, Disconnected, OutcomeUnknown, TimedOut, Unreachable
+from ottla.client.records import TopicPartition
 from ottla.protocol.errors import ErrorCode
 
 Locate = Callable[[Cluster, list[K]], Awaitable[Results[K, Address]]]
 Ask = Callable[[Connection, list[K]], Awaitable[Results[K, V]]]
 
-# One broker may not have heard of what another has just made. But a slip of the pen must not cost a minute.
+_FIRST_PAUSE_MS = 4  # It doubles, so four tries take 28 ms, six 124 ms, and nine a second.
+# One broker may not have heard of what another has just made. But a slip of the pen must not be slow.
 _MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKNOWN_TOPIC_ID, ErrorCode.BROKER_NOT_AVAILABLE)
 _TRIES_IF_MISSING = 4
-_TRIES_IF_PARTIAL = 2
+_TRIES_IF_EXPECTED = 9
+# These can last until a broker comes back, which a partial read does not wait for.
+_DOWN = (
+    ErrorCode.LEADER_NOT_AVAILABLE,
+    ErrorCode.REPLICA_NOT_AVAILABLE,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+)
+_TRIES_IF_DOWN = 6
 # The broker was the wrong one, or not ready.
 _TURNED_AWAY = (
     ErrorCode.NOT_CONTROLLER,
@@ -79,7 +90,7 @@ class _Delivery(Generic[K, V]):
         self._cluster.check_open()
         try:
             if self._pending:
-                await self._cluster.retry(self._goal, self._attempt)
+                await self._cluster.retry(self._goal, self._attempt, backoff_ms=self._backoff_ms)
         except TimedOut as error:
             if not self._tries:
                 raise
@@ -94,6 +105,9 @@ class _Delivery(Generic[K, V]):
         if not self._is_partial:
             results.check()
         return results
+
+    def _backoff_ms(self, failures: int) -> int:
+        return min(_FIRST_PAUSE_MS << min(failures - 1, 20), self._cluster.config.backoff_ms(failures))
 
     async def _attempt(self) -> None:
         places = await self._locate(self._cluster, list(self._pending))
@@ -133,16 +147,26 @@ class _Delivery(Generic[K, V]):
             if isinstance(error, Disconnected) or code == ErrorCode.REQUEST_TIMED_OUT:
                 self._cluster.doubt_metadata()
                 error = self._unknown(error)
+        elif code in _MISSING:
+            tries_again = self._tries < (_TRIES_IF_EXPECTED if self._is_expected(key, was_sent) else _TRIES_IF_MISSING)
         elif self._is_partial and not self._is_change:
-            tries_again = code is not None and error.is_retriable and self._tries < _TRIES_IF_PARTIAL
+            is_down = code is None or (code in _DOWN and self._tries >= _TRIES_IF_DOWN)
+            tries_again = error.is_retriable and not is_down
         else:
-            tries_again = error.is_retriable and (code not in _MISSING or self._tries < _TRIES_IF_MISSING)
+            tries_again = error.is_retriable
         if tries_again:
             self._pending[key] = error
         else:
             if error.is_retriable:
                 self._cluster.doubt_metadata()
             self._finish(key, error)
+
+    def _is_expected(self, key: object, was_sent: bool) -> bool:
+        """Whether there is a reason to think that what one broker lacks does exist."""
+        if isinstance(key, TopicPartition):  # If it was sent, some broker has named its leader.
+            return was_sent or self._cluster.expects_topic(key.topic)
+        name = key.name if isinstance(key, ConfigResource) else key
+        return isinstance(name, str) and self._cluster.expects_topic(name)
 
     def _finish(self, key: K, outcome: V | ClientError) -> None:
         del self._pending[key]

@@ -71,6 +71,8 @@ async def create(
         for one in (await connection.call(apis.CREATE_TOPICS, request)).topics:
             if admit(results, one.name, one.error_code, f"cannot create topic {one.name!r}", one.error_message):
                 results[one.name] = CreatedTopic(one.name, one.num_partitions, one.replication_factor)
+        if not validate_only:
+            cluster.expect_topics(asked)  # Those that were refused too, as another client may have been first.
         return results
 
     return await change(cluster, f"create {_subject(list(wanted))}", wanted, to_controller, ask, partial)
@@ -95,6 +97,7 @@ async def delete(cluster: Cluster, names: Iterable[str], partial: bool) -> Resul
         results = Results[str, None]()
         for one in (await connection.call(apis.DELETE_TOPICS, request)).responses:
             settle(results, one.name or "", one.error_code, f"cannot delete topic {one.name!r}", one.error_message)
+        cluster.expect_topics(results, to_exist=False)
         return results
 
     doomed = arguments.names(names, "a topic's name")
@@ -113,6 +116,7 @@ async def grow(
         results = Results[str, None]()
         for one in (await connection.call(apis.CREATE_PARTITIONS, request)).results:
             settle(results, one.name, one.error_code, f"cannot {goal}", one.error_message)
+        cluster.expect_topics(results)
         return results
 
     await change(cluster, goal, [name], to_controller, ask)

@@ -1,15 +1,15 @@
 """The consumer for callers that block. An AsyncConsumer fetches on a thread of its own; records are built here."""
 
-import contextlib
+import functools
 import inspect
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Generic, Literal, Self, Unpack, overload
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Generic, Literal, Unpack, overload
 
-from ottla.client.bridge import Bridge, blocking, on_loop
+from ottla.client.bridge import Wrapper, blocking, on_loop
 from ottla.client.consumer.asynchronous import CLOSE_TIMEOUT_S, AsyncConsumer
 from ottla.client.consumer.config import ConsumerKeywords, SubscribeKeywords
 from ottla.client.consumer.engine import Engine, deadline_after
@@ -23,7 +23,7 @@ from ottla.client.serialization import Deserializer
 _ABANDON_TIMEOUT_MS = 2000
 
 
-class Consumer(Generic[K, V]):
+class Consumer(Wrapper[AsyncConsumer[K, V]], Generic[K, V]):
     """Reads topics, alone or as a member of a group. One thread polls; any may call the other methods.
 
     docs/consumer.md is its manual.
@@ -53,19 +53,11 @@ class Consumer(Generic[K, V]):
 
     def __init__(self, bootstrap_servers: Servers = None, topics: str | Iterable[str] = (), **options: Any) -> None:
         _refuse_coroutines(options)
-        self._bridge = bridge = Bridge("consumer")
-        try:
-            self._core: AsyncConsumer[K, V] = bridge.call(lambda: AsyncConsumer(bootstrap_servers, topics, **options))
-        except BaseException:
-            bridge.close()
-            raise
+        super().__init__("consumer", lambda: AsyncConsumer(bootstrap_servers, topics, **options))
         self._engine = self._core._engine
-        self._engine.post = lambda call: _post(bridge, call)
+        self._engine.post = self._bridge.post_if_open
         self._closing = threading.RLock()
-        self._finalizer = weakref.finalize(self, _abandon, bridge, self._engine)
-
-    def __enter__(self) -> Self:
-        return self
+        self._finalizer = weakref.finalize(self, self._bridge.abandon, functools.partial(_leave, self._engine))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._close(CLOSE_TIMEOUT_S, error)
@@ -168,10 +160,10 @@ class Consumer(Generic[K, V]):
         deadline_after(self._engine, timeout)
         if os.getpid() != self._bridge.process_id:
             return
+        self._bridge.check_may_block()
         with self._closing:  # A thread whose iteration was ended must not exit before the last commit.
             if self._finalizer.detach():
-                with contextlib.closing(self._bridge):
-                    self._bridge.run(lambda: self._core._close(timeout, error))
+                self._bridge.close_after(lambda: self._core._close(timeout, error))
 
 
 def _refuse_coroutines(keywords: Mapping[str, object]) -> None:
@@ -180,23 +172,10 @@ def _refuse_coroutines(keywords: Mapping[str, object]) -> None:
             raise InvalidUse(f"{name} is a coroutine function, which a Consumer cannot await. Use an AsyncConsumer.")
 
 
-def _post(bridge: Bridge, call: Callable[[], object]) -> None:
-    with contextlib.suppress(InvalidUse):  # Another thread has closed it.
-        bridge.post(call)
-
-
-def _abandon(bridge: Bridge, engine: Engine) -> None:
+async def _leave(engine: Engine) -> None:
     """For a consumer that is dropped, or still open at exit. Nobody knows what it finished, so it commits no more."""
-
-    async def leave() -> None:
-        engine.stop_handing_out()
-        try:
-            await engine.leave("it was never closed", _ABANDON_TIMEOUT_MS)
-        finally:
-            await engine.close()
-
+    engine.stop_handing_out()
     try:
-        with contextlib.suppress(InvalidUse):  # In a forked child, or on its own thread.
-            bridge.run(leave)
+        await engine.leave("it was never closed", _ABANDON_TIMEOUT_MS)
     finally:
-        bridge.close()
+        await engine.close()

@@ -1,4 +1,8 @@
-"""Fills a consumer's cursors: one visit at a time to each leader, to find a place, check it, or fetch from it."""
+"""Fills a consumer's cursors: one visit at a time to each leader, to find a place, check it, or fetch from it.
+
+A broker parks a fetch that finds nothing, and answers nothing else on that connection meanwhile. So a partition that
+the fetch left out, as after a seek, takes a detour: a second connection serves it until the fetch is back.
+"""
 
 import functools
 import logging
@@ -25,6 +29,8 @@ from ottla.protocol.messages.offset_for_leader_epoch import EpochQuery
 
 logger = logging.getLogger("ottla.client")
 
+_DETOUR_WAIT_MS = 20  # The longest that a detour is parked, and so the longest that the next seek waits.
+_NO_SESSION_EPOCH = -1
 _SESSION_LOST = (
     ErrorCode.FETCH_SESSION_ID_NOT_FOUND,
     ErrorCode.INVALID_FETCH_SESSION_EPOCH,
@@ -59,6 +65,7 @@ class Fetcher:
         self._on_news = on_news
         self.errands = Errands(cluster, on_news)
         self._sessions: dict[Address, FetchSession] = {}
+        self._fetching: dict[Address, _Questions] = {}  # The fetches that are under way, other than detours.
         self.is_held_back = False  # It would fetch more if the caller took some.
         self.throttle_time_ms = 0
 
@@ -75,7 +82,7 @@ class Fetcher:
                 visits.setdefault(self._source(question, now_ms), {})[partition] = question
         self._hold_back(visits)
         for address, questions in visits.items():
-            self.errands.start(address, functools.partial(self._visit, address, questions))
+            self._start_visit(address, questions)
         if new := [cursor for cursor in cursors.values() if not cursor.has_begun]:
             self.errands.start("committed", functools.partial(self._begin, new))
         self.errands.refresh_metadata()
@@ -97,6 +104,16 @@ class Fetcher:
             if obstacle:
                 return obstacle
         return None
+
+    def _start_visit(self, address: Address, questions: _Questions) -> None:
+        if not self.errands.is_running(address):
+            if all(asked.is_fetch for asked in questions.values()):
+                self._fetching[address] = questions
+            self.errands.start(address, functools.partial(self._visit, address, Lane.RECORDS, questions))
+        elif fetching := self._fetching.get(address):
+            covered = {asked.cursor for asked in fetching.values()}
+            if rest := {place: asked for place, asked in questions.items() if asked.cursor not in covered}:
+                self.errands.start((address, Lane.DETOUR), functools.partial(self._visit, address, Lane.DETOUR, rest))
 
     def _hold_back(self, visits: dict[Address, _Questions]) -> None:
         """One full partition holds back its broker's others. A fetch of only those could be parked while it ran dry."""
@@ -136,25 +153,29 @@ class Fetcher:
             if leader.epoch < cursor.fetch_position.leader_epoch:  # It may lack what has been read.
                 raise BrokerError(ErrorCode.FENCED_LEADER_EPOCH, cursor.partition)
         except BrokerError as error:
-            cursor.take_error(error.code)
+            if self._cluster.metadata.has_heard_of(cursor.partition.topic):
+                cursor.take_error(error.code)
             if not self.errands.is_running("metadata"):
                 self._cluster.doubt_metadata()
             return None
         return None if cursor.error else leader
 
-    async def _visit(self, address: Address, questions: _Questions) -> None:
+    async def _visit(self, address: Address, lane: Lane, questions: _Questions) -> None:
         try:
-            connection = await self._cluster.connect(address, Lane.RECORDS)
+            connection = await self._cluster.connect(address, lane)
             if lost := {place: asked for place, asked in questions.items() if asked.position is NOWHERE}:
                 await self._reset(connection, lost)
             elif unchecked := {place: asked for place, asked in questions.items() if asked.needs_check}:
                 await self._check_for_truncation(connection, unchecked)
             else:
-                await self._fetch(connection, address, questions)
+                await self._fetch(connection, address, lane, questions)
         except ClientError:
             for asked in questions.values():
                 asked.cursor.near_replica = None
             raise
+        finally:
+            if lane is Lane.RECORDS:
+                self._fetching.pop(address, None)
 
     async def _reset(self, connection: Connection, questions: _Questions) -> None:
         timestamp = EARLIEST if self._config.auto_offset_reset == "earliest" else LATEST
@@ -174,8 +195,13 @@ class Fetcher:
             if asked := self._accept(questions.get(place), end.error_code):
                 asked.cursor.take_epoch_end(asked.position, end, asked.leader.epoch)
 
-    async def _fetch(self, connection: Connection, address: Address, questions: _Questions) -> None:
-        config, session = self._config, self._session(address)
+    async def _fetch(self, connection: Connection, address: Address, lane: Lane, questions: _Questions) -> None:
+        config, is_detour = self._config, lane is Lane.DETOUR
+        session = FetchSession() if is_detour else self._session(address)
+        troubled = {place: asked for place, asked in questions.items() if asked.cursor.obstacle}
+        wait_ms = min(config.fetch_max_wait_ms, _DETOUR_WAIT_MS) if is_detour else config.fetch_max_wait_ms
+        if troubled or address in self.errands.errors:  # Only an answer shows that the trouble is over.
+            wait_ms = 0
         wanted = {
             place: FetchPartition(
                 place.partition, leader.epoch, position.offset, partition_max_bytes=config.max_partition_fetch_bytes
@@ -184,14 +210,16 @@ class Fetcher:
         }
         topic_ids = {place.topic: asked.leader.topic_id for place, asked in questions.items()}
         request = FetchRequest(
-            max_wait_ms=config.fetch_max_wait_ms,
+            max_wait_ms=wait_ms,
             min_bytes=config.fetch_min_bytes,
             max_bytes=config.fetch_max_bytes,
             isolation_level=config.isolation_code,
             rack_id=config.client_rack,
         )
         session.fill(request, wanted, topic_ids)
-        response = await connection.call(apis.FETCH, request, config.fetch_max_wait_ms)
+        if is_detour:
+            request.session_epoch = _NO_SESSION_EPOCH
+        response = await connection.call(apis.FETCH, request, wait_ms)
         session.note(request, response)
         if response.error_code not in _SESSION_LOST:
             check(response.error_code, f"fetching from {address}")
@@ -199,11 +227,15 @@ class Fetcher:
         for topic in response.responses:
             for fetched in topic.partitions:
                 place = TopicPartition(topic.topic or names.get(topic.topic_id, ""), fetched.partition_index)
+                troubled.pop(place, None)
                 if asked := self._accept(questions.get(place), fetched.error_code):
                     self._take(asked, fetched)
+        for asked in () if response.error_code else troubled.values():  # A session leaves out those without news.
+            self._accept(asked, ErrorCode.NONE)
         if response.throttle_time_ms > 0:  # The broker would not read the next request any sooner (KIP-219).
             logger.info("%s holds this consumer back for %d ms, by a quota", address, response.throttle_time_ms)
             self.throttle_time_ms += response.throttle_time_ms
+            self._fetching.pop(address, None)
             self._on_news()
             await self._cluster.host.clock.sleep(response.throttle_time_ms)
 

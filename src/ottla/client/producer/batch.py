@@ -39,13 +39,18 @@ class Batch:
         self.sequence: int | None = None  # Once it is numbered.
         self.failures = 0
         self.is_in_flight = False
-        self.may_be_stored = False  # By an attempt that has ended.
+        self.topic_id = b""  # That of its last attempt.
+        self.may_be_in: tuple[bytes, ...] = ()  # The ids of the topics where an attempt that has ended may have put it.
         self.is_done = False
 
     @property
     def data(self) -> memoryview:
         assert self._data is not None
         return self._data
+
+    @property
+    def may_be_stored(self) -> bool:
+        return bool(self.may_be_in)
 
     def close(self) -> None:
         if not self.size_bytes:

@@ -29,6 +29,8 @@ _OUT_OF_SEQUENCE = frozenset(
 )
 # Any other error may come after the append: even NOT_LEADER_OR_FOLLOWER, from a leader deposed while it waited.
 _NOTHING_WRITTEN = _OUT_OF_SEQUENCE | {
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,  # After the append, these two mean that the log has been deleted.
+    ErrorCode.UNKNOWN_TOPIC_ID,
     ErrorCode.CORRUPT_MESSAGE,
     ErrorCode.MESSAGE_TOO_LARGE,
     ErrorCode.INVALID_TOPIC_EXCEPTION,
@@ -68,6 +70,7 @@ class BatchQueue:
         self.batches: deque[Batch] = deque()  # Bounded by buffer_memory. One that is done leaves only from the front.
         self.producer_id = NO_PRODUCER_ID
         self._epoch = 0
+        self._topic_id: bytes | None = None
         self._next_sequence = 0
         self._has_gap = False  # A numbered batch was given up, so the partition may never take the next.
         self._acknowledged_ms = -math.inf
@@ -83,6 +86,14 @@ class BatchQueue:
 
     def take_producer_id(self, producer_id: int, epoch: int = 0) -> None:
         self.producer_id, self._epoch = producer_id, epoch
+
+    def follow_topic(self, topic_id: bytes) -> bool:
+        """True if the topic was deleted and made again. Its new log knows no producer, and wants a count from zero."""
+        is_new, self._topic_id = self._topic_id not in (None, topic_id), topic_id
+        if is_new:
+            self._acknowledged_ms = -math.inf
+            self._has_gap |= self._is_idempotent and not self._is_transactional
+        return is_new
 
     def next_to_send(self, now_ms: float) -> Batch | None:
         if self._retry_ms is not None:
@@ -117,7 +128,7 @@ class BatchQueue:
         if batch.sequence is None:
             batch.number(self._encoding, self.producer_id, self._epoch, self._next_sequence)
             self._next_sequence = (self._next_sequence + batch.count) & SEQUENCE_MASK
-        batch.is_in_flight = True
+        batch.is_in_flight, batch.topic_id = True, self._topic_id or b""
         self._in_flight += 1
         return batch.data
 
@@ -131,7 +142,8 @@ class BatchQueue:
     def fail_attempt(self, batch: Batch, error: ClientError, now_ms: float, *, backs_off: bool = True) -> None:
         self._end_attempt(batch)
         code = error.code if isinstance(error, BrokerError) else None
-        batch.may_be_stored |= code not in _NOTHING_WRITTEN
+        if code not in _NOTHING_WRITTEN and batch.topic_id not in batch.may_be_in:
+            batch.may_be_in += (batch.topic_id,)
         splits = code in _TOO_LARGE and batch.count > 1 and not batch.may_be_stored
         if self._retry_ms is None:
             self._retry_ms, self.obstacle = now_ms, error
@@ -152,6 +164,8 @@ class BatchQueue:
                 self._give_up(batch, f"retries ({self._config.retries}) are used up: {error}", error)
         elif batch is self.batches[0]:  # Behind a batch that failed, this error is only to be expected.
             self._has_gap = True
+            if batch.topic_id not in batch.may_be_in:  # Any copy went with an earlier topic of this name.
+                batch.may_be_in = ()
             if batch.may_be_stored or self._is_transactional:
                 self._give_up(batch, str(error), error)
 

@@ -1,16 +1,14 @@
 """The producer, for code that blocks. `send` runs in its caller's thread, and the rest on a thread of its own."""
 
-import asyncio
 import contextlib
 import functools
 import inspect
-import os
 import weakref
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from typing import Any, Generic, Literal, Self, Unpack, overload
+from typing import Any, Generic, Literal, Unpack, overload
 
-from ottla.client.bridge import Bridge, blocking
+from ottla.client.bridge import Bridge, Wrapper, blocking
 from ottla.client.errors import InvalidUse
 from ottla.client.options import Servers
 from ottla.client.producer import consumed, exits
@@ -25,7 +23,7 @@ from ottla.client.records import K, V
 from ottla.client.serialization import Serializer
 
 
-class Producer(Generic[K, V]):
+class Producer(Wrapper[AsyncProducer[K, V]], Generic[K, V]):
     """Sends records from any thread. By default each is stored once, in order, on every replica in sync."""
 
     @overload
@@ -51,24 +49,18 @@ class Producer(Generic[K, V]):
     ) -> None: ...
 
     def __init__(self, bootstrap_servers: Servers = None, **options: Any) -> None:
-        self._bridge = bridge = Bridge("Producer")
-        try:
-            self._core: AsyncProducer[K, V] = bridge.call(lambda: AsyncProducer(bootstrap_servers, **options))
-        except BaseException:
-            bridge.close()
-            raise
-        self._accumulator, self._delays = self._core._accumulator, self._core._delays
-        exits.watch(self._core, exits.Duties(functools.partial(_at_exit, bridge, self._core), self._core._disown))
-        weakref.finalize(self, _finish_later, bridge, self._core).atexit = False
-
-    def __enter__(self) -> Self:
-        return self
+        super().__init__("Producer", lambda: AsyncProducer(bootstrap_servers, **options))
+        bridge, core = self._bridge, self._core
+        self._accumulator, self._delays = core._accumulator, core._delays
+        exits.watch(core, exits.Duties(functools.partial(_at_exit, bridge, core), core._disown))
+        weakref.finalize(self, bridge.close_later, functools.partial(core._close_and_log, None)).atexit = False
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
             self.close()
         else:
-            _finish(self._bridge, self._core, GRACE_S if issubclass(kind, KeyboardInterrupt) else None)
+            timeout = GRACE_S if issubclass(kind, KeyboardInterrupt) else None
+            self._bridge.abandon(functools.partial(self._core._close_and_log, timeout))
 
     def send(
         self,
@@ -122,10 +114,7 @@ class Producer(Generic[K, V]):
 
     def close(self, timeout: float | None = None) -> None:
         """Flushes, or aborts an open transaction. Records that are on their way after `timeout` seconds fail."""
-        if _is_open(self._bridge):
-            self._bridge.check_may_block()
-            with contextlib.closing(self._bridge):
-                self._bridge.run(lambda: self._core.close(timeout))
+        self._bridge.close_after(lambda: self._core.close(timeout))
 
     @contextlib.contextmanager
     def transaction(self, consumer: consumed.Source | None = None) -> Iterator[None]:
@@ -143,7 +132,7 @@ class Producer(Generic[K, V]):
             self.commit_transaction()
         except BaseException as error:
             try:
-                if has_begun and _is_open(self._bridge):
+                if has_begun and self._bridge.is_open:
                     self._bridge.run(functools.partial(self._core._abort_after, error))
             finally:
                 if reading is not None:
@@ -151,29 +140,8 @@ class Producer(Generic[K, V]):
             raise
 
 
-def _is_open(bridge: Bridge) -> bool:
-    return not bridge.is_closed and os.getpid() == bridge.process_id
-
-
-def _finish(bridge: Bridge, core: AsyncProducer[Any, Any], timeout: float | None) -> None:
-    """Closes, and logs what `close` would raise."""
-    with contextlib.closing(bridge), contextlib.suppress(InvalidUse):
-        bridge.run(lambda: core._close_and_log(timeout))
-
-
 def _at_exit(bridge: Bridge, core: AsyncProducer[Any, Any]) -> None:
     """The loop is left running, as ending it may take a new thread, which Python refuses by now."""
     with contextlib.suppress(InvalidUse):
         bridge.call(exits.do_without_threads)
         bridge.run(lambda: core._close_and_log(None))
-
-
-def _finish_later(bridge: Bridge, core: AsyncProducer[Any, Any]) -> None:
-    """For a producer that was dropped. The collector calls this on any thread, so it does not wait."""
-
-    def start() -> None:
-        asyncio.ensure_future(core._close_and_log(None)).add_done_callback(lambda _: bridge.close())
-
-    if _is_open(bridge):
-        with contextlib.suppress(InvalidUse):
-            bridge.post(start)

@@ -189,11 +189,14 @@ class Sender:
     def _route(self, queue: BatchQueue) -> Connection | None:
         """A connection that can take the queue's next batch now. Otherwise it sets about getting one."""
         try:
-            address = self._cluster.metadata.leader(queue.partition).address
+            address, _, topic_id = self._cluster.metadata.leader(queue.partition)
         except BrokerError as error:
             if not self._errands.is_running("metadata"):
                 self._cluster.doubt_metadata()
             self._note_obstacle(queue, self._errands.errors.get("metadata", error))
+            return None
+        if queue.follow_topic(topic_id):
+            self.wake()
             return None
         if self._transactions is not None:
             if not self._transactions.admits(queue, self._errands):
