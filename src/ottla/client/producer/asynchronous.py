@@ -8,22 +8,19 @@ import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Iterable
-from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Self, Unpack, overload
 
 from ottla.client.cluster import Cluster
 from ottla.client.errors import ClientError, InvalidUse, TimedOut
 from ottla.client.options import Servers, resolve, running_host
-from ottla.client.producer import consumed, exits
-from ottla.client.producer.accumulator import Accumulator, Callback, Waiting
+from ottla.client.producer import consumed, exits, sending
+from ottla.client.producer.accumulator import Accumulator
 from ottla.client.producer.admission import Admission
 from ottla.client.producer.backlog import Backlog
 from ottla.client.producer.config import ProducerConfig, ProducerOptions
 from ottla.client.producer.delays import Delays
-from ottla.client.producer.delivery import Delivery, Home
-from ottla.client.producer.draft import Headers
-from ottla.client.producer.later import Later
-from ottla.client.producer.sender import STEPS_TO_SEND, Sender
+from ottla.client.producer.delivery import Home
+from ottla.client.producer.sender import Sender
 from ottla.client.producer.stages import ProducerInterceptor, Stages
 from ottla.client.producer.transactions import Transactions
 from ottla.client.records import GroupMetadata, K, V
@@ -105,42 +102,7 @@ class AsyncProducer(Generic[K, V]):
         elif os.getpid() == self._home.process_id:
             await self._close_and_log(None if issubclass(kind, Exception) else GRACE_S)
 
-    async def send(
-        self,
-        topic: str,
-        value: V | None,
-        *,
-        key: K | None = None,
-        partition: int | None = None,
-        headers: Headers | None = None,
-        timestamp: int | None = None,
-        on_delivery: Callback | None = None,
-        delay: float | timedelta | None = None,
-        deliver_at: int | datetime | None = None,
-        delay_id: str | bytes | None = None,
-    ) -> Delivery:
-        """Returns once the record is in the buffer. Await the result for its partition and offset.
-
-        With `delay` (seconds) or `deliver_at`, the scheduler appends it to the topic when it is due.
-        """
-        if delay is None and deliver_at is None and delay_id is None:
-            sent: Any = self._accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
-            if type(sent) is Delivery:
-                return sent
-            if isinstance(sent, Waiting):
-                return await self._admission.admit(sent)
-            delivery: Delivery = sent.delivery
-        else:
-            later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
-            one = self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
-            if (appended := self._delays.append(one)) is None:
-                return await self._delays.admit(one)
-            delivery = appended
-        if self._accumulator.owes_a_turn:  # Or a caller who awaits nothing else would fill the buffer first.
-            self._accumulator.owes_a_turn = False
-            for _ in range(STEPS_TO_SEND):
-                await asyncio.sleep(0)
-        return delivery
+    send = sending.send_async
 
     async def cancel_delayed(self, topic: str, delay_id: str | bytes) -> None:
         """Withdraws the records that were sent for the topic with this `delay_id`, unless they are due by now.

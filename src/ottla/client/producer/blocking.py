@@ -5,19 +5,14 @@ import functools
 import inspect
 import weakref
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Unpack, overload
 
 from ottla.client.bridge import Bridge, Wrapper, blocking
 from ottla.client.errors import InvalidUse
 from ottla.client.options import Servers
-from ottla.client.producer import consumed, exits
-from ottla.client.producer.accumulator import Callback, Waiting
+from ottla.client.producer import consumed, exits, sending
 from ottla.client.producer.asynchronous import GRACE_S, AsyncProducer
 from ottla.client.producer.config import ProducerOptions
-from ottla.client.producer.delivery import Delivery
-from ottla.client.producer.draft import Headers
-from ottla.client.producer.later import Later
 from ottla.client.producer.stages import ProducerInterceptor
 from ottla.client.records import K, V
 from ottla.client.serialization import Serializer
@@ -62,47 +57,12 @@ class Producer(Wrapper[AsyncProducer[K, V]], Generic[K, V]):
             timeout = GRACE_S if issubclass(kind, KeyboardInterrupt) else None
             self._bridge.abandon(functools.partial(self._core._close_and_log, timeout))
 
-    def send(
-        self,
-        topic: str,
-        value: V | None,
-        *,
-        key: K | None = None,
-        partition: int | None = None,
-        headers: Headers | None = None,
-        timestamp: int | None = None,
-        on_delivery: Callback | None = None,
-        delay: float | timedelta | None = None,
-        deliver_at: int | datetime | None = None,
-        delay_id: str | bytes | None = None,
-    ) -> Delivery:
-        """Returns once the record is in the buffer. `result()` of that waits for its partition and offset.
-
-        With `delay` (seconds) or `deliver_at`, the scheduler appends it to the topic when it is due.
-        """
-        if delay is None and deliver_at is None and delay_id is None:
-            sent: Any = self._accumulator.send(topic, value, key, partition, headers, timestamp, on_delivery)
-            if type(sent) is Delivery:
-                return sent
-            if isinstance(sent, Waiting):
-                return self._bridge.run(functools.partial(self._core._admission.admit, sent))
-            delivery: Delivery = sent.delivery
-        else:
-            later = Later(delay=delay, deliver_at=deliver_at, delay_id=delay_id)
-            one = self._delays.prepare(topic, value, key, partition, headers, timestamp, on_delivery, later)
-            if (appended := self._delays.append(one)) is None:
-                return self._bridge.run(functools.partial(self._delays.admit, one))
-            delivery = appended
-        if self._accumulator.owes_a_turn:
-            self._accumulator.owes_a_turn = False
-            self._core._sender.give_way()
-        return delivery
-
     @property
     def throttle_time_ms(self) -> int:
         """How long brokers have asked it to hold back in all, to keep it within a quota."""
         return self._core.throttle_time_ms
 
+    send = sending.send
     cancel_delayed = blocking(AsyncProducer.cancel_delayed)
     partitions_for = blocking(AsyncProducer.partitions_for)
     flush = blocking(AsyncProducer.flush)

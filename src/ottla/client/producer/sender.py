@@ -19,7 +19,6 @@ from ottla.client.producer.batches import BatchQueue
 from ottla.client.producer.config import ProducerConfig
 from ottla.client.producer.transactions import Transactions
 from ottla.client.producer.unanswered import Unanswered
-from ottla.client.records import by_topic
 from ottla.host import Timer
 from ottla.net.channel import ChannelClosed
 from ottla.protocol import apis
@@ -236,19 +235,18 @@ class Sender:
         if not (load := [(queue, batch) for queue, batch in load if not batch.is_done]):
             return
         config = self._config
-        ids = {queue.partition.topic: self._cluster.metadata.leader(queue.partition).topic_id for queue, _ in load}
-        entries = (
-            (queue.partition, ProducePartition(queue.partition.partition, queue.begin_attempt(batch)))
-            for queue, batch in load
-        )
-        topics = [ProduceTopic(name, ids[name], partitions) for name, partitions in by_topic(entries)]
+        topics: dict[str, ProduceTopic] = {}
+        for queue, batch in load:
+            name, index = queue.partition
+            entry = ProducePartition(index, queue.begin_attempt(batch))
+            topics.setdefault(name, ProduceTopic(name, batch.topic_id)).partition_data.append(entry)
         # The broker gives up first, so that a slow follower costs a retry and not the connection.
         timeout_ms = config.request_timeout_ms * 3 // 4
-        request = ProduceRequest(config.transactional_id, config.required_acks, timeout_ms, topics)
+        request = ProduceRequest(config.transactional_id, config.required_acks, timeout_ms, list(topics.values()))
         try:
             if request.acks:
                 answer = connection.start(apis.PRODUCE, request)
-                answer.add_done_callback(functools.partial(self._guarded, self._settle, connection, load, ids))
+                answer.add_done_callback(functools.partial(self._guarded, self._settle, connection, load))
                 return
             self.unanswered.send(connection, request, sum(batch.size_bytes for _, batch in load))
         except ClientError as error:
@@ -257,9 +255,7 @@ class Sender:
             for queue, batch in load:
                 queue.acknowledge(batch, -1, -1, self._clock.monotonic_ms())
 
-    def _settle(
-        self, connection: Connection, load: _Load, ids: dict[str, bytes], answer: asyncio.Future[ProduceResponse]
-    ) -> None:
+    def _settle(self, connection: Connection, load: _Load, answer: asyncio.Future[ProduceResponse]) -> None:
         self.wake()
         try:
             response = answer.result()
@@ -277,7 +273,7 @@ class Sender:
         }
         for queue, batch in load:
             name, index = place = queue.partition
-            result = results.get((ids[name], index)) or results.get((name, index))
+            result = results.get((batch.topic_id, index)) or results.get((name, index))
             if result is None:
                 self._fail([(queue, batch)], BrokerError(ErrorCode.UNKNOWN_SERVER_ERROR, place))
             elif result.error_code:
