@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import re
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -100,6 +102,8 @@ def test_bytes_survive_and_internal_records_are_decoded(console, cluster):
     assert "next record will be 2" in console.get("/topics/bytes/records/0/2", 404)["error"]["message"]
     (commit,) = console.get("/topics/__consumer_offsets/records", text="../a b?", field="offset=4")["records"]
     assert commit["decoded_type"] == "offset_commit"
+    stored = console.fetch("/topics/__consumer_offsets/records/{partition}/{offset}/value".format(**commit)).body
+    assert commit["value"]["size_bytes"] == len(stored)
 
 
 def test_a_download_has_the_records_and_its_csv_no_formula(console, cluster, producer):
@@ -154,6 +158,21 @@ def test_a_delayed_record_is_cancelled(console, cluster, producer):
     assert console.get("/delayed", topic="later")["count"] == 0
 
 
+def test_the_topics_behind_delayed_records_count_as_internal(console, cluster, producer):
+    cluster.create_topic("plumbed", 1)
+    producer.send("plumbed", b"v", delay=3600).result()
+    every = console.until("/topics", lambda one: one["total"] > 1, q="plumbed", internal="true")["items"]
+    assert [one["name"] for one in every if not one["is_internal"]] == ["plumbed"]
+    assert console.get("/topics", q="plumbed")["total"] == 1
+    assert console.get("")["topics"] == console.get("/topics")["total"]
+
+
+def test_settings_without_a_limit_say_so(console):
+    assert "(no limit)" in console.page("/topics/orders/settings", q="flush.ms")
+    assert "(no limit)" in console.page("/topics/orders/settings", q="retention.bytes")
+    assert "(no limit)" not in console.page("/topics/orders/settings", q="gzip.level")
+
+
 def test_an_open_transaction_is_aborted_but_not_as_a_hanging_one(console, cluster):
     cluster.create_topic("ledger", 1)
     _producer = open_transaction(cluster.bootstrap_servers, "ledger", "teller")
@@ -191,7 +210,7 @@ def test_only_the_plan_that_was_seen_is_carried_out(console, cluster, producer):
     [
         ("/topics", {"page": "x"}, 400, "page must be a whole number"),
         ("/topics", {"sort": "colour"}, 400, "sort cannot be 'colour'"),
-        ("/topics/nowhere", {}, 404, "nowhere"),
+        ("/topics/nowhere", {}, 404, "There is no topic 'nowhere'"),
         ("/topics/orders/records", {"partition": 9}, 404, "no partition 9"),
         ("/topics/orders/records", {"start": "time", "at": "soon"}, 400, "no time"),
         ("/topics/orders/records", {"rest": "x"}, 400, "no place"),
@@ -270,6 +289,12 @@ def test_samples_come_often_only_while_somebody_looks(cluster, console, monkeypa
     with Served(cluster.bootstrap_servers, idle_interval_ms=3_600_000) as watched:
         first_ms = watched.get("")["taken_ms"]
         watched.until("", lambda one: one["taken_ms"] > first_ms)
+
+
+def test_a_chart_ends_at_the_latest_sample(console, monkeypatch):
+    console.until("", lambda one: one["written"][-1][1] is not None)
+    monkeypatch.setattr("ottla.console.views.shapes.time", SimpleNamespace(time_ns=lambda: time.time_ns() + 60 * 10**9))
+    assert console.get("")["written"][-1][1] is not None
 
 
 def test_the_charts_survive_a_restart(cluster, tmp_path):

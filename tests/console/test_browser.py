@@ -171,6 +171,10 @@ def test_markup_stays_text_wherever_users_can_put_it(page, console, cluster, pro
     shows("/topics/marked/records", 7, text=MARKUP)
     shows("/topics/marked/records/0/0", 4)
     shows("/topics", q=MARKUP)
+    shows("/topics/marked/settings", q=MARKUP)
+    shows("/topics/marked/truncation", 2, time=MARKUP)
+    shows("/brokers/1", q=MARKUP)
+    shows("/dead-letters/marked-dlt", 2, error=MARKUP, group=MARKUP)
     shows("/moves/plan", 2, topics=MARKUP, brokers=MARKUP)
     shows("/dead-letters/marked-dlt", 3)
     page.click("summary")
@@ -188,6 +192,37 @@ def test_markup_stays_text_wherever_users_can_put_it(page, console, cluster, pro
     press(page, "Abort")
     told(page, MARKUP)
     assert not page.locator(".planted").count()
+
+
+def test_an_open_row_stays_open_while_others_come_and_go(page, console, cluster, producer):
+    def send(delay_id, hours):
+        producer.send("rows", b"v", delay=3600 * hours, delay_id=delay_id).result()
+
+    def refresh():
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    cluster.create_topic("rows", 1)
+    send("second", 2)
+    send("third", 3)
+    page.goto(f"{console.root}/delayed?topic=rows")
+    page.locator("summary").last.click()
+    send("first", 1)
+    refresh()
+    expect(page.locator("summary")).to_contain_text(["first", "second", "third"])
+    expect(page.locator("details[open] summary")).to_contain_text("third")
+    console.post("/delayed/cancel", topic="rows", id="second")
+    refresh()
+    expect(page.locator("summary")).to_have_count(2)
+    expect(page.locator("details[open] summary")).to_be_focused()
+
+
+def test_a_narrow_screen_shows_every_section_and_a_settings_value(browser, console, cluster):
+    cluster.create_topic("slim", 1)
+    with watched_page(browser, viewport={"width": 360, "height": 700}) as page:
+        page.goto(f"{console.root}/topics/slim/settings")
+        for part in (page.get_by_role("link", name="Metadata"), page.locator("td.wrap").first):
+            expect(part).to_be_in_viewport(ratio=1)
+        assert page.locator(".scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_replicas_move_by_a_plan(page, console, cluster, producer):

@@ -2,6 +2,7 @@
 
 import random
 import zlib
+from datetime import datetime, timedelta
 
 import msgspec
 import pytest
@@ -73,3 +74,15 @@ def test_a_curve_stays_inside_its_chart(unit):
     for _ in range(200):
         (curve,) = plot([[(NOW, None), (NOW + 1, 10 ** choices.uniform(-3, 13))]], unit).curves
         assert 0 <= float(curve.line.removeprefix("M600 ").removesuffix("h0")) <= 100
+
+
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [
+        (timedelta(minutes=5), [(10.0, "09:31"), (30.0, "09:32"), (50.0, "09:33"), (70.0, "09:34"), (90.0, "09:35")]),
+        (timedelta(days=2), [(30.2, "Tue"), (80.2, "Wed")]),
+    ],
+)
+def test_a_chart_is_labelled_at_round_times(span, expected):
+    first = datetime(2026, 1, 5, 9, 30, 30)
+    assert plot([[(int(at.timestamp() * 1000), 1) for at in (first, first + span)]]).times == expected

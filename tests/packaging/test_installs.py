@@ -51,6 +51,13 @@ def user_environment(loops):
     return {**environment, "CC": "false"}
 
 
+def console_files(packages):
+    """The templates and static files, by name."""
+    console = packages / "ottla" / "console"
+    paths = (path for folder in ("templates", "static") for path in (console / folder).rglob("*") if path.is_file())
+    return {path.relative_to(console).as_posix(): path.read_bytes() for path in paths}
+
+
 def check_serves_every_codec(address):
     topic, client = create_topic(address), ConfluentClient()
     for codec in CODECS:
@@ -69,8 +76,12 @@ def test_pip_installs_a_broker_that_serves_records(checkout, tmp_path, source, l
         [requirement] = checkout.glob("dist/*.whl")
     run(sys.executable, "-m", "venv", scripts.parent)
     run(scripts / "pip", "install", requirement, env=environment, timeout_s=INSTALL_TIMEOUT_S)
+    shipped = console_files(checkout / "src")
     shutil.rmtree(checkout)
 
+    [site_packages] = scripts.parent.glob("lib/python*/site-packages")
+    assert {"templates/overview.html", "static/frame.css"} <= shipped.keys()
+    assert console_files(site_packages) == shipped
     assert f"({loops} record loops)" in run(scripts / "ottla", "--version").stdout
     with BrokerProcess(tmp_path / "broker", program=(str(scripts / "ottla"),)) as broker:
         assert f"{loops} record loops" in broker.log

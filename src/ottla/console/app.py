@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import logging
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 from urllib.parse import parse_qs, urlencode
@@ -13,16 +12,18 @@ import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response, StreamingResponse
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ottla.console.arguments import read_arguments, read_body, read_json
+from ottla.console.attachment import Attachment
 from ottla.console.config import ConsoleConfig
 from ottla.console.exporter import scrape
 from ottla.console.failures import Failure, Refusal, failure_of
 from ottla.console.guard import Doorkeeper, Guard
 from ottla.console.pages import Pages
+from ottla.console.patience import patience
 from ottla.console.routes import ACTIONS, DOWNLOADS, PAGES, Handler, Page
 from ottla.console.views.clusters import cluster_rows
 from ottla.console.views.downloads import Download
@@ -32,7 +33,6 @@ from ottla.errors import OttlaError
 logger = logging.getLogger("ottla.console")
 
 _MAX_AT_ONCE = 32  # Requests that are being worked on. Each may hold a consumer and its buffers.
-_PATIENCE_S = 30  # A reader would wait for ever for a partition that has lost its leader.
 _SETTLE_S = 2
 _MAX_LOGIN_BYTES = 16 << 10
 
@@ -46,6 +46,7 @@ class Console:
         self._door = Doorkeeper(config.password)
         self._pages = Pages(config, self.watches)
         self._busy = 0
+        self._downloads: set[Attachment] = set()
         routed = Starlette(routes=self._routes(), exception_handlers={HTTPException: self._unrouted})
         routed.state.console = self
         self.app = Guard(routed, config, self._door, self._refuse)
@@ -80,7 +81,7 @@ class Console:
         ]
 
     async def _answer(self, work: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
-        if self._busy >= _MAX_AT_ONCE:
+        if self._busy + len(self._downloads) >= _MAX_AT_ONCE:
             return self._refuse(request, Refusal("The console has too much to do. Try again in a moment.", "busy"))
         self._busy += 1
         try:
@@ -99,12 +100,9 @@ class Console:
         raise Refusal(f"There is no cluster {name!r} here. There is: {', '.join(self.watches)}.", "not-found")
 
     async def _ask(self, view: Handler, watch: Watch, query: Any) -> Any:
-        try:
-            async with asyncio.timeout(_PATIENCE_S):
-                await watch.look()
-                return await view(watch, query)
-        except TimeoutError:
-            raise Refusal(f"There was no answer in {_PATIENCE_S} s. See the overview.", "unavailable") from None
+        async with patience():
+            await watch.look()
+            return await view(watch, query)
 
     async def _page(self, page: Page, request: Request) -> Response:
         watch, query = self._watch(request), read_arguments(page.view, request)
@@ -126,7 +124,10 @@ class Console:
             raise Refusal("This console was started read-only, so it changes nothing.", "read-only")
         watch, change = self._watch(request), read_arguments(action, request, await read_json(request))
         await (watch.recent() if watch.failure else watch.look())
-        outcome = await action(watch, change)
+        try:
+            outcome = await action(watch, change)
+        finally:
+            watch.readings.forget()
         logger.info("%s, from %s: %r", watch.name, request.client.host if request.client else "?", outcome.message)
         with contextlib.suppress(TimeoutError):  # So that the next page shows what was done.
             await asyncio.wait_for(watch.recent(), _SETTLE_S)
@@ -135,16 +136,7 @@ class Console:
     async def _download(self, view: Handler, request: Request) -> Response:
         download: Download = await self._ask(view, self._watch(request), read_arguments(view, request))
         first = await anext(download.chunks)  # A denial shows here, while the status can still say so.
-
-        async def chunks() -> AsyncIterator[bytes]:
-            async with contextlib.aclosing(download.chunks) as rest:
-                yield first
-                async for chunk in rest:
-                    yield chunk
-
-        name = re.sub(r"[^A-Za-z0-9._-]", "_", download.name)
-        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-        return StreamingResponse(chunks(), media_type=download.media_type, headers=headers)
+        return Attachment(download, first, self._downloads)
 
     async def _home(self, request: Request) -> Response:
         if len(self.watches) == 1:

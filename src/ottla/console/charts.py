@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 from ottla.console import formatting
@@ -11,6 +11,7 @@ from ottla.console.history import Point
 WIDTH, HEIGHT = 600, 100  # The drawing is stretched to fit, and the labels are not part of it.
 
 _SECONDS = (2, 4, 10, 20, 30, 60, 120, 240, 600, 1200, 1800, 3600, 7200, 14_400, 43_200, 86_400)
+_TICK_STEPS = (timedelta(minutes=1), timedelta(minutes=10), timedelta(hours=4), timedelta(days=1))
 _UNITS: dict[str, Callable[[float], str]] = {
     "count": formatting.compact,
     "bytes": formatting.size,
@@ -27,7 +28,7 @@ class Curve(NamedTuple):
 class Plot(NamedTuple):
     curves: list[Curve]
     levels: list[str]  # From the top down.
-    times: list[str]
+    times: list[tuple[float, str]]  # Each with how far along it is, in percent.
     readings: list[list[str]]  # For the pointer: each slot's time and values.
     is_empty: bool
 
@@ -41,12 +42,21 @@ def plot(series: Sequence[Sequence[Point]], unit: str = "count", *, is_labelled:
     moments = [datetime.fromtimestamp(at_ms / 1000) for at_ms, _ in series[0]]
     span_ms = series[0][-1][0] - series[0][0][0]
     clock = "%a %H:%M" if span_ms > 43_200_000 else "%H:%M" if span_ms > 600_000 else "%H:%M:%S"
-    times = [f"{moments[(len(moments) - 1) * quarter // 4]:{clock}}" for quarter in range(5)]
     readings = [
         [f"{moment:{clock}}", *(formatting.NONE if value is None else label(value) for _, value in row)]
         for moment, *row in zip(moments, *series, strict=True)
     ]
-    return Plot(curves, [label(top), label(top / 2), "0"], times, readings, not values)
+    return Plot(curves, [label(top), label(top / 2), "0"], _ticks(moments[0], moments[-1]), readings, not values)
+
+
+def _ticks(first: datetime, last: datetime) -> list[tuple[float, str]]:
+    """At round times, and clear of the edges."""
+    span, midnight = last - first, datetime.combine(first, time.min)
+    step = next((one for one in _TICK_STEPS if span <= 6 * one), _TICK_STEPS[-1])
+    moments = (midnight + step * count for count in range((first - midnight) // step, (last - midnight) // step + 1))
+    clock = "%a" if step.days else "%H:%M"
+    ticks = [(round(100 * (moment - first) / span, 1), f"{moment:{clock}}") for moment in moments]
+    return [(percent, label) for percent, label in ticks if 3 <= percent <= 97]
 
 
 def _ceiling(highest: float, unit: str) -> float:

@@ -66,6 +66,8 @@ def iso_time(at_ms: int) -> str:
 
 def setting_hint(value: str | None, name: str) -> str:
     """Like `7d` for a retention.ms of 604800000."""
+    if value == str(2**63 - 1) or (value == "-1" and name.endswith(("retention.ms", "retention.bytes"))):
+        return "no limit"
     if not (value and re.fullmatch("[0-9]{4,18}", value)):
         return ""
     return seconds(int(value) / 1000) if name.endswith(".ms") else size(int(value)) if name.endswith("bytes") else ""

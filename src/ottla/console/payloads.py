@@ -63,8 +63,8 @@ def shown(record: Record, max_bytes: int | None = None, *, decodes: bool = True)
         record.partition,
         record.offset,
         record.timestamp,
-        payload(key, max_bytes),
-        payload(value, max_bytes),
+        _sized_as(record.key, payload(key, max_bytes)),
+        _sized_as(record.value, payload(value, max_bytes)),
         [
             (name[:header_bytes].decode(errors="backslashreplace"), payload(data, header_bytes))
             for name, data in record.headers[:most_headers]
@@ -72,3 +72,8 @@ def shown(record: Record, max_bytes: int | None = None, *, decodes: bool = True)
         len(record.headers),
         decoded.type if decoded else None,
     )
+
+
+def _sized_as(stored: bytes | None, part: Payload | None) -> Payload | None:
+    """A decoded key or value has the size that it has in the log, and not that of its JSON."""
+    return msgspec.structs.replace(part, size_bytes=len(stored)) if part and stored else part

@@ -8,7 +8,9 @@ import msgspec
 from ottla.console.thrift import ThriftyAdmin
 from ottla.operations.health import ClusterHealth, check_health
 from ottla.operations.lag import GroupLag, measure_lag
+from ottla.operations.redrive_marks import MARKS_TOPIC
 from ottla.operations.topics import TopicSummary, summarize_topics
+from ottla.protocol.delayed import DELAYED_PREFIX, PENDING_PREFIX
 
 
 class Sample(msgspec.Struct, frozen=True):
@@ -25,6 +27,13 @@ class Rates(msgspec.Struct, frozen=True):
     written: Mapping[str, float] = {}  # Records, by topic.
     stored: Mapping[str, float] = {}  # Bytes by which one replica grew, by topic.
     read: Mapping[str, float] = {}  # Records committed, by group.
+
+
+def is_internal(topic: TopicSummary) -> bool:
+    """Whether the brokers or a tool keep it for themselves, so that lists and totals leave it out."""
+    return (
+        topic.is_internal or topic.name.startswith(("__", DELAYED_PREFIX, PENDING_PREFIX)) or topic.name == MARKS_TOPIC
+    )
 
 
 async def take_sample(admin: ThriftyAdmin) -> Sample:

@@ -14,7 +14,8 @@ from ottla.console.config import ClusterConfig, ConsoleConfig
 from ottla.console.failures import Failure, Refusal, failure_of, is_denial
 from ottla.console.history import DamagedHistory, History, NewerHistory
 from ottla.console.mover import Mover
-from ottla.console.sample import Rates, Sample, rates_between, take_sample
+from ottla.console.readings import Readings
+from ottla.console.sample import Rates, Sample, is_internal, rates_between, take_sample
 from ottla.console.thrift import ThriftyAdmin
 from ottla.errors import OttlaError
 from ottla.operations.doctor.examination import diagnose
@@ -45,6 +46,7 @@ class Watch:
         self.history = History()
         self.earlier: deque[Sample] = deque(maxlen=_MAX_EARLIER)  # Those of the last while, up to the latest.
         self.mover = Mover()
+        self.readings = Readings()
         self._config = config
         patience = {} if "config_file" in cluster.options else {"default_api_timeout_ms": _TIMEOUT_MS}
         self._options = {"client_id": "ottla-console", **patience, **cluster.options}
@@ -196,7 +198,7 @@ def _ailments(sample: Sample) -> object:
 
 
 def _series(sample: Sample, rates: Rates) -> dict[str, float]:
-    own = [name for name in rates.written if not sample.topics[name].is_internal]
+    own = [name for name in rates.written if not is_internal(sample.topics[name])]
     return {
         "written": sum(rates.written[name] for name in own),
         "stored": sum(rates.stored[name] for name in own),

@@ -85,7 +85,7 @@ async def summarize(admin: AsyncAdmin, options: Mapping[str, Any]) -> list[DeadL
 async def list_letters(
     admin: AsyncAdmin, options: Mapping[str, Any], topic: TopicDescription, choice: Choice
 ) -> AsyncGenerator[Listed, None]:
-    """Up to the topic's present end, and in order within each partition."""
+    """Up to the topic's present end, one partition after another, so that a limit always cuts at the same place."""
     marks = await Marks.read(admin, options, topic, exact=False)
     async with contextlib.aclosing(_chosen(options, topic, choice, marks)) as found:
         async for listed in found:
@@ -136,13 +136,14 @@ async def _chosen(
     async with open_reader(**{**options, "isolation_level": "read_committed"}) as reader:
         logs = await locate(reader, [partition.topic_partition for partition in topic.partitions])
         marks.trim(logs)
-        async for record in read_stretches(reader, logs):
-            letter, is_redriven = read_dead_letter(record), record in marks
-            is_letter = letter.origin.topic or letter.exception or topic.name.endswith(_SUFFIXES)
-            if is_letter and choice.admits(letter) and (choice.includes_redriven or not is_redriven):
-                yield Listed(letter, is_redriven)
-                if (count := count + 1) == choice.limit:
-                    return
+        for place in sorted(logs):
+            async for record in read_stretches(reader, {place: logs[place]}):
+                letter, is_redriven = read_dead_letter(record), record in marks
+                is_letter = letter.origin.topic or letter.exception or topic.name.endswith(_SUFFIXES)
+                if is_letter and choice.admits(letter) and (choice.includes_redriven or not is_redriven):
+                    yield Listed(letter, is_redriven)
+                    if (count := count + 1) == choice.limit:
+                        return
 
 
 async def _next_batch(found: AsyncGenerator[Listed, None]) -> list[DeadLetter]:

@@ -91,7 +91,7 @@ async def _browse(servers: str) -> None:
             per_second = 32 + 28 * math.sin(2 * math.pi * (time.monotonic() - began_s) / _RUSH_PERIOD_S)
             for customer in random.choices(_CUSTOMERS, k=round(per_second * _TICK_S)):
                 view = PageView(customer, f"/products/{random.choice(list(_PRODUCTS)).replace(' ', '-')}")
-                await site.send("page-views", view, key=customer)
+                await site.send("page-views", view, key=f"visit-{random.randrange(1000):03}")
             await asyncio.sleep(_TICK_S)
 
 

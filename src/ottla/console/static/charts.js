@@ -14,7 +14,7 @@ function release() {
 }
 
 document.addEventListener("pointermove", (event) => {
-  const drawing = event.target.closest?.(".chart svg");
+  const drawing = event.target.closest?.(".chart .curves");
   const chart = drawing?.parentElement;
   if (chart !== pointed?.chart) release();
   if (!chart) return;

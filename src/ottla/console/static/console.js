@@ -14,6 +14,3 @@ document.getElementById("theme").addEventListener("click", () => {
   root.dataset.theme = isDark === isSystemDark ? (isDark ? "light" : "dark") : "";
   localStorage.setItem("theme", root.dataset.theme);
 });
-
-const current = document.querySelector(".side [aria-current]");
-if (current) current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 3;

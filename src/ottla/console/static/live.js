@@ -32,9 +32,28 @@ function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  morphChildren(old, [...fresh.childNodes]);
+}
+
+// A child with an id is matched by it, and the others by their place. So an open row stays open as others come and go.
+function morphChildren(parent, freshes) {
+  const ids = new Set(freshes.map((child) => child.id));
+  const kept = new Map([...parent.children].filter((child) => child.id).map((child) => [child.id, child]));
+  for (const [id, child] of kept) if (!ids.has(id)) child.remove();
+  let next = parent.firstChild;
+  const pass = () => {
+    const passed = next;
+    next = next.nextSibling;
+    return passed;
+  };
+  for (const fresh of freshes) {
+    const twin = fresh.id ? kept.get(fresh.id) : next?.id ? null : next;
+    while (twin && next !== twin && !next.id) pass().remove();
+    if (twin && twin === next) pass();
+    else parent.insertBefore(twin ?? fresh, next);
+    if (twin) morph(twin, fresh);
+  }
+  while (next) pass().remove();
 }
 
 const isOn = () => toggle?.getAttribute("aria-pressed") === "true";

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from ottla.console.failures import Refusal
+from ottla.console.sample import is_internal
 from ottla.console.watch import Watch
 
 State = Literal["healthy", "warning", "error", "unreachable", "connecting"]
@@ -41,5 +42,5 @@ async def _row(watch: Watch) -> ClusterRow:
     if watch.failure or not (sample := watch.sample):
         return ClusterRow(watch.name, state_of(watch), watch.failure.message if watch.failure else None)
     brokers = sum(broker.state == "up" for broker in sample.health.brokers)
-    topics = sum(not topic.is_internal for topic in sample.topics.values())
+    topics = sum(not is_internal(topic) for topic in sample.topics.values())
     return ClusterRow(watch.name, state_of(watch), None, brokers, topics, len(sample.groups))

@@ -6,6 +6,7 @@ import msgspec
 
 from ottla.client.records import ConsumerRecord
 from ottla.console.failures import Refusal
+from ottla.console.patience import patience
 from ottla.console.payloads import Payload, ShownRecord, payload, shown
 from ottla.console.views.records import LISTED_BYTES
 from ottla.console.views.shapes import Change, Outcome, Query
@@ -13,6 +14,7 @@ from ottla.console.watch import Watch
 from ottla.operations import delayed
 from ottla.operations.delayed import PendingRecord
 from ottla.operations.quantities import counted
+from ottla.protocol.delayed import DELAYED_PREFIX, PENDING_PREFIX
 
 
 class DelayedQuery(Query, frozen=True):
@@ -33,15 +35,25 @@ class Delayed(msgspec.Struct, frozen=True):
     topic: str | None
     count: int
     records: list[Waiting]  # Those that are due first.
+    as_of_ms: int | None = None
 
 
 async def pending(watch: Watch, query: DelayedQuery) -> Delayed:
     topics = await delayed.delayed_topics(watch.admin)
     if (topic := query.topic or next(iter(topics), None)) is None:
         return Delayed([], None, 0, [])
+    target = topic.removeprefix(DELAYED_PREFIX)
+    sources = [DELAYED_PREFIX + target, PENDING_PREFIX + target]
+    (count, records), as_of_ms = await watch.readings.get(
+        watch.admin, query, sources, lambda: _first(watch, target, query)
+    )
+    return Delayed(topics, target, count, records, as_of_ms)
+
+
+async def _first(watch: Watch, topic: str, query: DelayedQuery) -> tuple[int, list[Waiting]]:
     delay_id = None if query.id is None else query.id.encode()
     found = await delayed.list_pending(watch.admin, watch.options, topic, delay_id=delay_id, limit=query.limit)
-    return Delayed(topics, found.topic, found.count, [_waiting(one) for one in found.records])
+    return found.count, [_waiting(one) for one in found.records]
 
 
 def _waiting(one: PendingRecord) -> Waiting:
@@ -58,7 +70,8 @@ class Cancellation(Change, frozen=True):
 async def cancel(watch: Watch, change: Cancellation) -> Outcome:
     if not (delay_id := change.id.encode() if change.id else change.id_base64):
         raise Refusal("The id is missing. Only a record that was sent with a delay id can be cancelled.")
-    found = await delayed.list_pending(watch.admin, watch.options, change.topic, delay_id=delay_id, limit=1)
+    async with patience(advice="Nothing was cancelled."):
+        found = await delayed.list_pending(watch.admin, watch.options, change.topic, delay_id=delay_id, limit=1)
     if not found.count:
         raise Refusal(f"No record with that id waits for {change.topic}. It may have been delivered.", "not-found")
     await delayed.cancel(watch.options, change.topic, delay_id)

@@ -1,5 +1,7 @@
 """Records as a file: JSON lines that lose nothing, CSV that is safe in a spreadsheet, or one value as it is."""
 
+import codecs
+import contextlib
 import csv
 import io
 import re
@@ -9,11 +11,12 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ottla.console.formatting import iso_time
+from ottla.console.patience import patience
 from ottla.console.payloads import Payload, ShownRecord, shown
 from ottla.console.views.records import RecordQuery, Selection, find_record, reader_for, select
 from ottla.console.views.shapes import Count
 from ottla.console.watch import Watch
-from ottla.operations.reading import AtOffset, Last, Stretches, locate, read_stretches
+from ottla.operations.reading import AtOffset, Last, Reader, Stretches, locate, read_stretches
 
 _COLUMNS = ("partition", "offset", "timestamp", "key", "value", "headers", "key_encoding", "value_encoding")
 _CHUNK_BYTES = 64 << 10
@@ -36,23 +39,33 @@ async def records_file(watch: Watch, query: DownloadQuery) -> Download:
 
 
 async def _chunks(watch: Watch, query: DownloadQuery, stretches: Stretches) -> AsyncGenerator[bytes, None]:
+    async with (
+        reader_for(watch, query.committed, max_partition_fetch_bytes=1 << 20) as reader,
+        contextlib.aclosing(_written(reader, query, stretches)) as chunks,
+    ):
+        while True:
+            async with patience(reader.positions):
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                return
+            yield chunk
+
+
+async def _written(reader: Reader, query: DownloadQuery, stretches: Stretches) -> AsyncGenerator[bytes, None]:
     is_csv, wanted, left = query.format == "csv", query.filter, query.count
-    chunk = bytearray(
-        b"\xef\xbb\xbf" + _csv_line(_COLUMNS) if is_csv else b""
-    )  # Without the mark, Excel misreads UTF-8.
-    async with reader_for(watch, query.committed, max_partition_fetch_bytes=1 << 20) as reader:
-        if query.start == "newest" and not wanted.is_set:
-            ends = AtOffset({place: one.end_offset for place, one in stretches.items()})
-            stretches = await locate(reader, stretches, Last(left), ends)
-        async for record in read_stretches(reader, stretches):
-            if wanted.admits(record):
-                one = shown(record)
-                chunk += _csv_line(_cells(one)) if is_csv else msgspec.json.encode(one) + b"\n"
-                if not (left := left - 1):
-                    break
-                if len(chunk) >= _CHUNK_BYTES:
-                    yield bytes(chunk)
-                    chunk.clear()
+    chunk = bytearray(codecs.BOM_UTF8 + _csv_line(_COLUMNS) if is_csv else b"")  # Excel needs the mark to see UTF-8.
+    if query.start == "newest" and not wanted.is_set:
+        ends = AtOffset({place: one.end_offset for place, one in stretches.items()})
+        stretches = await locate(reader, stretches, Last(left), ends)
+    async for record in read_stretches(reader, stretches):
+        if wanted.admits(record):
+            one = shown(record)
+            chunk += _csv_line(_cells(one)) if is_csv else msgspec.json.encode(one) + b"\n"
+            if not (left := left - 1):
+                break
+            if len(chunk) >= _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
     yield bytes(chunk)
 
 

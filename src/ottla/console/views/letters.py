@@ -2,22 +2,26 @@
 
 import asyncio
 import contextlib
+from collections import deque
 
 import msgspec
 
 from ottla.apps.dead_letters import Origin
+from ottla.client.admin.descriptions import TopicDescription
 from ottla.client.errors import ClientError
 from ottla.console.failures import Refusal, failure_of
+from ottla.console.patience import patience
 from ottla.console.payloads import ShownRecord, shown
 from ottla.console.views.records import LISTED_BYTES
 from ottla.console.views.shapes import PAGE_SIZE, Change, Count, Index, Offset, Outcome, Query
 from ottla.console.watch import Watch
 from ottla.operations import dead_letters
-from ottla.operations.dead_letters import Choice, Listed
+from ottla.operations.dead_letters import Choice, DeadLetterTopic, Listed
 from ottla.operations.quantities import counted
+from ottla.operations.redrive_marks import MARKS_TOPIC
 
 _SUFFIXES = ("-dlt", ".DLT")
-_COUNTING_S = 2
+_COUNTING_S, _FEW_LETTERS = 2, 10_000
 _TRACE_CHARACTERS = 16 << 10
 
 
@@ -34,25 +38,37 @@ class LetterTopic(msgspec.Struct, frozen=True):
 class LetterTopics(msgspec.Struct, frozen=True):
     topics: list[LetterTopic]
     error: str | None  # Why the counts are missing.
+    as_of_ms: int | None = None
 
 
 async def letter_topics(watch: Watch, _: Query) -> LetterTopics:
     sampled = (await watch.look()).topics
-    found, error = (
-        {name: LetterTopic(name, one.records) for name, one in sampled.items() if name.endswith(_SUFFIXES)},
-        None,
-    )
+    found = {name: LetterTopic(name, one.records) for name, one in sampled.items() if name.endswith(_SUFFIXES)}
+    if not found:
+        return LetterTopics([], None)
     try:
-        async with asyncio.timeout(_COUNTING_S):
-            for one in await dead_letters.summarize(watch.admin, watch.options) if found else ():
-                found[one.name] = LetterTopic(
-                    one.name, one.waiting + one.redriven, one.waiting, one.redriven, one.newest_ms
-                )
-    except TimeoutError:
-        error = "There are too many letters to count those that wait. Open a topic to see them."
+        counts, as_of_ms = await watch.readings.get(
+            watch.admin, "letters", [*found, MARKS_TOPIC], lambda: _count(watch)
+        )
     except ClientError as failed:
-        error = failure_of(failed).message
-    return LetterTopics(list(found.values()), error)
+        return LetterTopics(list(found.values()), failure_of(failed).message)
+    if counts is None:
+        error = "There are too many letters to count those that wait. Open a topic to see them."
+        return LetterTopics(list(found.values()), error)
+    for one in counts:
+        found[one.name] = LetterTopic(one.name, one.waiting + one.redriven, one.waiting, one.redriven, one.newest_ms)
+    return LetterTopics(list(found.values()), None, as_of_ms)
+
+
+async def _count(watch: Watch) -> list[DeadLetterTopic] | None:
+    """A few letters are waited for, since their count would be given up for as long as no other arrives."""
+    sampled = (await watch.look()).topics
+    letters = sum(one.records or 0 for name, one in sampled.items() if name.endswith(_SUFFIXES))
+    try:
+        async with asyncio.timeout(_COUNTING_S if letters > _FEW_LETTERS else None):
+            return await dead_letters.summarize(watch.admin, watch.options)
+    except TimeoutError:
+        return None
 
 
 class LettersQuery(Query, frozen=True):
@@ -78,17 +94,27 @@ class Letters(msgspec.Struct, frozen=True):
     topic: str
     letters: list[Letter]
     has_more: bool
+    as_of_ms: int | None
 
 
 async def letters(watch: Watch, query: LettersQuery) -> Letters:
-    topic, skipped = await dead_letters.find_topic(watch.admin, query.topic), (query.page - 1) * PAGE_SIZE
+    topic = await dead_letters.find_topic(watch.admin, query.topic)
+    found, as_of_ms = await watch.readings.get(
+        watch.admin, query, [topic.name, MARKS_TOPIC], lambda: _page(watch, topic, query)
+    )
+    in_order = sorted(found[:PAGE_SIZE], key=lambda one: one.record.timestamp)
+    return Letters(topic.name, in_order, len(found) > PAGE_SIZE, as_of_ms)
+
+
+async def _page(watch: Watch, topic: TopicDescription, query: LettersQuery) -> list[Letter]:
+    """With the first letter of the next."""
+    found, skipped = [], (query.page - 1) * PAGE_SIZE
     choice = Choice(query.group, query.error, includes_redriven=query.redriven, limit=skipped + PAGE_SIZE + 1)
-    found = []
     async with contextlib.aclosing(dead_letters.list_letters(watch.admin, watch.options, topic, choice)) as listed:
         async for one in listed:
             if (skipped := skipped - 1) < 0:
                 found.append(_letter(one))
-    return Letters(topic.name, found[:PAGE_SIZE], len(found) > PAGE_SIZE)
+    return found
 
 
 def _letter(listed: Listed) -> Letter:
@@ -116,7 +142,9 @@ async def redrive(watch: Watch, change: Redrive) -> Outcome:
         raise Refusal("One letter is named by its partition and its offset. Give both, or neither for all.")
     places = frozenset([] if change.partition is None else [(change.partition, change.offset or 0)])
     topic = await dead_letters.find_topic(watch.admin, change.topic)
-    done = await dead_letters.redrive(watch.admin, watch.options, topic, Choice(change.group, change.error, places))
+    choice, reports = Choice(change.group, change.error, places), deque[dead_letters.Redrive](maxlen=1)
+    async with patience(lambda: [one.sent.total() for one in reports], "Redrive again: no letter is sent twice."):
+        done = await dead_letters.redrive(watch.admin, watch.options, topic, choice, on_progress=reports.append)
     sent = f"Sent {counted(done.sent.total(), 'letter')} back to {', '.join(done.sent)}."
     stayed = f" {counted(done.unaddressed, 'letter')} with no origin stayed." if done.unaddressed else ""
     return Outcome((sent if done.sent else "No letter was sent.") + stayed)

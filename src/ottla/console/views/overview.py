@@ -5,6 +5,7 @@ import msgspec
 from ottla.client.admin.descriptions import ConfigEntry, PartitionDescription
 from ottla.console.failures import Refusal
 from ottla.console.history import Point
+from ottla.console.sample import is_internal
 from ottla.console.views.shapes import Index, Query, Span, series
 from ottla.console.watch import Watch
 from ottla.operations.doctor.finding import Finding
@@ -53,7 +54,7 @@ class Overview(msgspec.Struct, frozen=True):
 
 async def overview(watch: Watch, query: OverviewQuery) -> Overview:
     sample = await watch.look()
-    health, own = sample.health, [name for name, topic in sample.topics.items() if not topic.is_internal]
+    health, own = sample.health, [name for name, topic in sample.topics.items() if not is_internal(topic)]
     rates = [(name, rate) for name in own if (rate := watch.rates.written.get(name))]
     lags = [(name, group.lag) for name, group in sample.groups.items() if group.lag]
     return Overview(

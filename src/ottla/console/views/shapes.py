@@ -63,7 +63,9 @@ def ordered(items: Iterable[T], sort: str, key: Callable[[T, str], Any] = getatt
 
 
 def series(watch: Watch, name: str, span: Span | Literal["trend"]) -> list[Point]:
-    return watch.history.points(name, _SPANS_MS[span], time.time_ns() // 1_000_000)
+    """It ends at the latest sample. While the cluster does not answer, it goes on as a gap."""
+    end_ms = watch.earlier[-1].taken_ms if watch.earlier and not watch.failure else time.time_ns() // 1_000_000
+    return watch.history.points(name, _SPANS_MS[span], end_ms)
 
 
 def numbers(text: str, what: str) -> list[int]:

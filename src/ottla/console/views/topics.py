@@ -7,9 +7,9 @@ import msgspec
 
 from ottla.client.admin.descriptions import ConfigEntry
 from ottla.client.records import TopicPartition
-from ottla.console.failures import Refusal
+from ottla.console.failures import Refusal, failure_of
 from ottla.console.history import Point
-from ottla.console.sample import Sample
+from ottla.console.sample import Sample, is_internal
 from ottla.console.views.overview import chosen_settings
 from ottla.console.views.shapes import (
     Change,
@@ -67,15 +67,11 @@ class Consumer(msgspec.Struct, frozen=True):
 async def topics(watch: Watch, query: TopicsQuery) -> Listing[TopicRow]:
     sample, part = await watch.look(), query.q.strip().lower()
     chosen = [one for one in sample.topics.values() if part in one.name.lower()]
-    rows = _rows(watch, sample, [one for one in chosen if query.internal or not _is_internal(one)])
+    rows = _rows(watch, sample, [one for one in chosen if query.internal or not is_internal(one)])
     page = listing(ordered(rows, query.sort), query)
     for row in page.items:
         row.trend = series(watch, f"written/{row.name}", "trend")
     return page
-
-
-def _is_internal(topic: TopicSummary) -> bool:
-    return topic.is_internal or topic.name.startswith("__")
 
 
 def _rows(watch: Watch, sample: Sample, chosen: list[TopicSummary]) -> list[TopicRow]:
@@ -85,7 +81,7 @@ def _rows(watch: Watch, sample: Sample, chosen: list[TopicSummary]) -> list[Topi
     return [
         TopicRow(
             one.name,
-            _is_internal(one),
+            is_internal(one),
             len(one.partitions),
             one.replication_factor,
             one.records,
@@ -120,6 +116,8 @@ async def summary_of(watch: Watch, name: str) -> TopicSummary:
     if found := (await watch.look()).topics.get(name):
         return found
     asked = await summarize_topics(watch.admin, [name])
+    if (error := asked.errors.get(name)) and failure_of(error).code == "not-found":
+        raise Refusal(f"There is no topic {name!r}. Check its name, or create it.", "not-found")
     asked.check()
     return asked[name]
 
