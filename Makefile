@@ -46,7 +46,7 @@ format: $(VENV)/.installed-dev ## Fix what ruff can fix
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.installed-dev ## Measure Ottla beside Apache Kafka (needs Java 17 and Maven)
+bench: $(VENV)/.installed-dev ## Measure Ottla beside Apache Kafka (needs Java 17, Maven and Go)
 	$(BIN)/python -m bench $(ARGS)
 
 chaos: $(VENV)/.installed-dev ## Fault a real cluster for ten minutes, and check what it kept (needs Java 17 and Maven)

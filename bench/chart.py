@@ -9,10 +9,10 @@ from bench.comparisons import COMPARISONS
 from bench.results import KAFKA, OTTLA, Ratio, Results, Target, is_rate
 from bench.workloads import TITLES
 
-WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT = 820, 290, 680, 84, 19
+WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT = 820, 320, 690, 84, 19
 # The chart has its own background, as a page's theme need not be the one that the browser reports.
 STYLE = """
-svg { --paper: #ffffff; --ink: #1f2328; --faint: #59636e; --grid: #d1d9e0; --win: #54aeff; --loss: #fb8f44 }
+svg { --paper: #ffffff; --ink: #1f2328; --faint: #59636e; --grid: #d1d9e0; --win: #54aeff; --loss: #d15704 }
 @media (prefers-color-scheme: dark) {
   svg { --paper: #0d1117; --ink: #f0f6fc; --faint: #9198a1; --grid: #3d444d; --win: #1f6feb; --loss: #db6d28 }
 }
@@ -21,6 +21,7 @@ text { font: 13px system-ui, "Segoe UI", Helvetica, Arial, sans-serif; fill: var
 .faint { fill: var(--faint); font-size: 12px }
 .paper { fill: var(--paper) } .win { fill: var(--win) } .loss { fill: var(--loss) }
 .grid { stroke: var(--grid) } .ink { stroke: var(--ink); stroke-width: 1.3 }
+.stripe { fill: var(--grid); opacity: 0.25 } .loss-words { fill: var(--loss); font-weight: 600 }
 .target { fill: var(--paper); stroke: var(--ink) }
 """
 _COSTS = {"median µs": ", median", "p99 µs": ", p99", "CPU ms/GB": ", CPU per GB"}
@@ -58,8 +59,10 @@ def draw(by_comparison: Mapping[str, Results]) -> str:
     for heading, bars in sections.items():
         y += ROW_HEIGHT
         rows.append(_text(16, y, heading, "heading"))
-        for bar in bars:
+        for number, bar in enumerate(bars):
             y += ROW_HEIGHT
+            if number % 2:
+                rows.append(f'<rect class="stripe" y="{y - ROW_HEIGHT / 2}" width="{WIDTH}" height="{ROW_HEIGHT}"/>')
             rows += _row(bar, y, x_of)
         y += 8
     grid = []
@@ -100,7 +103,7 @@ def _row(bar: Bar, y: int, x_of: Callable[[float], float]) -> Iterator[str]:
     yield _line(x_of(bar.lead.least), y, x_of(bar.lead.most), y, "ink")
     if bar.target:
         yield f'<circle class="target" cx="{x_of(bar.target)}" cy="{y}" r="3"/>'
-    yield _text(WIDTH - 16, y, bar.words, anchor="end")
+    yield _text(WIDTH - 16, y, bar.words, f"{kind}-words", "end")
 
 
 def _text(x: float, y: float, words: str, kind: str = "", anchor: str = "start") -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.kafka import cached_folder
 from tests.support.processes import HOST, ServerProcess
 
+# Our go.mod names a later franz-go than the one that kfake asks for, with which it does not compile.
 SOURCES = Path(__file__).parent
 
 

@@ -8,7 +8,7 @@ import pytest
 from bench import compaction
 from bench.comparisons import COMPARISONS
 from tests.support.java import require_java
-from tests.support.tools import run
+from tests.support.tools import require, run
 
 
 def cells(text):
@@ -32,6 +32,13 @@ def test_kafkas_performance_tools_are_run_and_their_rates_are_read(tmp_path):
     require_java()
     rows = cells(short_run(tmp_path, "--ottla-only", "java-produce", "java-consume"))
     assert [workload for workload, unit, _ in rows if unit == "records/s"] == ["java-produce", "java-consume"]
+
+
+@pytest.mark.slow
+def test_kfake_is_built_and_measured_with_and_without_tls(tmp_path):
+    require("go")
+    against_kfake = short_run(tmp_path, "--ottla-only", "--kfake", "lz4", "tls").partition("## Against kfake")[2]
+    assert [row[:2] for row in cells(against_kfake)] == [["lz4", "MB/s"], ["tls", "MB/s"]]
 
 
 def test_a_short_compaction_gives_each_figure_for_few_keys_and_for_many(tmp_path):
