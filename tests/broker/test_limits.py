@@ -7,12 +7,14 @@ import struct
 import pytest
 
 from ottla.broker import repeated_produce
+from ottla.broker.in_turn import asked_in_turn
 from ottla.broker.inflation import SIDE_BY_SIDE_BYTES, Inflation
 from ottla.broker.settings import parse_settings
+from ottla.host.clock import Pacer
 from ottla.protocol import apis
 from ottla.protocol.compression import Compression
 from ottla.protocol.messages.create_partitions import CreatePartitionsRequest, TopicToGrow
-from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from ottla.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from ottla.protocol.messages.describe_configs import BROKER, ConfigResource, DescribeConfigsRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, OfferedProtocol
 from ottla.protocol.messages.metadata import MetadataRequest, WantedTopic
@@ -81,6 +83,32 @@ def test_a_request_of_too_many_bytes_or_elements_closes_its_connection(start_bro
     many.send(apis.METADATA, MetadataRequest([WantedTopic(name="t")] * 11, False))
     assert (large.is_closed_by_broker(), many.is_closed_by_broker(), is_served(bystander)) == (True, True, True)
     assert "claims 11 elements" in caplog.text
+
+
+def test_a_request_may_have_more_elements_as_the_cluster_grows(start_broker):
+    wire = start_broker({"socket.request.max.elements": 10}).connect()
+    created = wire.call(apis.CREATE_TOPICS, CreateTopicsRequest([NewTopic(f"t{n}", 1, 1) for n in range(40)]))
+    assert not any(topic.error_code for topic in created.topics)
+    assert wire.call(apis.METADATA, MetadataRequest([WantedTopic(name="t0")] * 130, False)).topics
+    wire.send(apis.METADATA, MetadataRequest([WantedTopic(name="t0")] * 131, False))
+    assert wire.is_closed_by_broker()
+
+
+def test_topics_created_together_are_each_told_their_own_settings(wire):
+    wanted = [NewTopic(name, 1, 1, configs=[NewTopicConfig("retention.ms", name[1:])]) for name in ("a5", "b7", "c5")]
+    created = wire.call(apis.CREATE_TOPICS, CreateTopicsRequest(wanted)).topics
+    assert [one.value for topic in created for one in topic.configs if one.name == "retention.ms"] == ["5", "7", "5"]
+
+
+def test_other_clients_get_turns_while_many_groups_are_described(broker):
+    services, turns = broker.broker.services, []
+
+    def ask(group):
+        broker.clock.skip(Pacer.SLICE_MS)
+        asyncio.get_running_loop().call_soon(turns.append, group)
+        return len(turns)
+
+    assert broker.on_loop(lambda: asked_in_turn(services, ask, "abc")) == [0, 1, 2]
 
 
 def test_a_million_elements_are_refused_before_one_is_built(wire, caplog):

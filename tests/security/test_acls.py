@@ -51,6 +51,15 @@ def test_acls_are_created_once_found_by_filters_and_deleted(admin):
     assert described(admin, principal_filter="User:dora") == [("pay", 3)]
 
 
+def test_many_exact_filters_delete_and_many_wide_ones_are_refused(admin, monkeypatch):
+    monkeypatch.setattr("ottla.metadata.acls.MAX_COMPARISONS", 20)
+    grant(admin, "fay", *(f"Read topic t{number}" for number in range(20)))
+    exact = [AclFilter(**any_acl(principal_filter="User:fay", resource_name_filter=f"t{n}")) for n in range(20)]
+    for filters, wanted in (([AclFilter(**any_acl(principal_filter="User:fay"))] * 2, (44, 0)), (exact, (0, 1))):
+        results = admin.call(apis.DELETE_ACLS, DeleteAclsRequest(filters)).filter_results
+        assert {(one.error_code, len(one.matching_acls)) for one in results} == {wanted}
+
+
 def test_a_bad_acl_is_refused_and_the_others_are_stored(admin):
     good = acl("erin", "Read topic t")
     faults = [{"principal": "erin"}, {"resource_name": ""}, {"resource_type": 4}, {"operation": 1}, {"operation": 99}]

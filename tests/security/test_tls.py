@@ -106,6 +106,21 @@ def test_a_certificate_is_a_principal_and_a_stranger_gets_no_further(start_broke
     wait_until(lambda: caplog.text.count("refused 127.0.0.1 on the listener SSL") == 3, "three lines in the log", 20)
 
 
+def test_a_chain_that_is_cut_short_is_refused(issued, keys, tmp_path):
+    whole = issued.key_pem() + issued.certificate_pem + keys.authority.own.certificate_pem
+    (path := tmp_path / "cut.pem").write_text(whole[:-100])
+    with pytest.raises(BadTlsSetup, match="without its END line"):
+        read_identity(TlsOptions(ssl_keystore_location=str(path)))
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_locked_key_in_the_old_format_is_read_with_any_line_ends(issued, tmp_path, line_end):
+    text = issued.key_pem("secret", PrivateFormat.TraditionalOpenSSL) + issued.certificate_pem
+    (path := tmp_path / "old.pem").write_text(text, "utf-8-sig", newline=line_end)
+    identity = read_identity(TlsOptions(ssl_keystore_location=str(path), ssl_key_password="secret"))
+    assert identity.chain == [issued.certificate]
+
+
 def test_large_replies_reach_a_slow_reader_whole_and_never_by_sendfile(broker, admin, keys, monkeypatch):
     admin.create_topic("large")
     grant(admin, "CN=carol", "All topic large")

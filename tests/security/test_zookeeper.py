@@ -44,7 +44,9 @@ def test_nodes_from_before_and_after_the_setting_are_closed_to_others(start_brok
         wait_until(lambda: stranger.exists(f"{root}/brokers/topics/before"), "the view")
         broker.settings |= DIGEST
         broker.restart().connect().create_topic("after")
-        wait_until(lambda: owner.exists(f"{root}/brokers/topics/after"), "the view")
+        del broker.settings["zookeeper.set.acl"]
+        broker.restart().connect().create_topic("forgotten")
+        wait_until(lambda: owner.exists(f"{root}/brokers/topics/forgotten"), "the view")
         broker.stop()
         nodes = below(owner, root)
         assert len(nodes) > 20

@@ -346,8 +346,10 @@ class Connection:
             self._meter.note(key)
         if answer is None:
             position, layout = _HEADER_BYTES + max(client_id_bytes, 0), exchange.request
+            # An element takes at least a byte, so a short request is within any limit.
+            limit = self._max_elements if len(frame) <= self._max_elements else self._services.element_limit.of(key)
             try:
-                request = layout.read(frame, position, exchange.has_request_tags, self._max_elements)
+                request = layout.read(frame, position, exchange.has_request_tags, limit)
             except MalformedMessage as error:
                 raise MalformedMessage(f"a request cannot be read: {error}") from error
             client_id = str(frame[_HEADER_BYTES:position], "utf-8", "replace")

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
+from ottla.broker.element_limit import ElementLimit
 from ottla.broker.inflation import Inflation
 from ottla.broker.internal_topics import internal_plans
 from ottla.broker.memory import Memory
@@ -81,6 +82,7 @@ class Services:
         self.passwords = Passwords(self.host, view.log)
         self.authorizer = Authorizer(settings, view.log, self.host.clock) if settings.authorizer_class_name else None
         self.memory = Memory(settings, self.host.clock)
+        self.element_limit = ElementLimit(settings.socket_request_max_elements, view)
         self.inflation = Inflation(self.host.workers)
         self.produce_shapes: WeakValueDictionary[int, object] = WeakValueDictionary()  # Of all connections, to count.
         self.meters = Meters(settings, self.host.clock)

@@ -1,5 +1,6 @@
 """The rules that add and remove ACLs, and the filters that find them. What they allow is the authorizer's matter."""
 
+import itertools
 from collections.abc import Iterable
 
 from ottla.metadata.changes import AclsChanged, Draft
@@ -9,9 +10,10 @@ from ottla.protocol.messages.acls import AclFilter
 from ottla.protocol.operations import CLUSTER_NAME, WILDCARD, Operation, PatternType, PermissionType, ResourceType
 
 MAX_ACLS = 50_000
+MAX_COMPARISONS = 10 * MAX_ACLS  # Of a filter with an ACL, in one request.
 _MAX_TEXT_CHARACTERS = 4096
 _ANY = 1  # In each of the enums.
-_KINDS = (ResourceType, PatternType, Operation, PermissionType)
+_NUMBERS = {kind.__name__: frozenset(kind) for kind in (ResourceType, PatternType, Operation, PermissionType)}
 
 
 def check_acl(acl: Acl) -> None:
@@ -38,9 +40,9 @@ def check_filter(wanted: AclFilter) -> None:
 
 
 def _check_numbers(numbers: tuple[int, ...]) -> None:
-    for kind, number in zip(_KINDS, numbers, strict=True):
-        if number not in list(kind):
-            raise Refusal(ErrorCode.INVALID_REQUEST, f"There is no {kind.__name__} {number}.")
+    for (kind, known), number in zip(_NUMBERS.items(), numbers, strict=True):
+        if number not in known:
+            raise Refusal(ErrorCode.INVALID_REQUEST, f"There is no {kind} {number}.")
 
 
 def add_acls(draft: Draft, acls: Iterable[Acl]) -> None:
@@ -56,10 +58,22 @@ def add_acls(draft: Draft, acls: Iterable[Acl]) -> None:
 
 def remove_acls(draft: Draft, filters: list[AclFilter]) -> list[list[Acl]]:
     """What each filter found."""
-    found = [find_acls(draft.image.acls, wanted) for wanted in filters]
+    index: dict[tuple[str | None, str | None], list[Acl]] = {}  # By principal and name, with None for any.
+    for acl in draft.image.acls:
+        for key in itertools.product((acl.principal, None), (acl.resource_name, None)):
+            index.setdefault(key, []).append(acl)
+    candidates = [index.get((wanted.principal_filter, _exact_name(wanted)), ()) for wanted in filters]
+    if sum(map(len, candidates)) > MAX_COMPARISONS:
+        message = "These filters are too many and too wide. Send fewer at a time, or name principals and resources."
+        raise Refusal(ErrorCode.POLICY_VIOLATION, message)
+    found = list(map(find_acls, candidates, filters))
     if removed := tuple(dict.fromkeys(acl for acls in found for acl in acls)):
         draft.add(AclsChanged(removed=removed))
     return found
+
+
+def _exact_name(wanted: AclFilter) -> str | None:
+    return None if wanted.pattern_type_filter == PatternType.MATCH else wanted.resource_name_filter
 
 
 def find_acls(acls: Iterable[Acl], wanted: AclFilter) -> list[Acl]:

@@ -1,8 +1,11 @@
 """CreateTopics."""
 
+import functools
+
 from ottla.broker.admin import commit_each
 from ottla.broker.services import Call, Services
 from ottla.broker.settings import SettingsError, check_topic_overrides, describe_topic
+from ottla.host.clock import Pacer
 from ottla.metadata.changes import Draft
 from ottla.metadata.image import TopicImage
 from ottla.metadata.names import INTERNAL_TOPICS
@@ -30,22 +33,27 @@ async def handle(broker: Services, call: Call, request: CreateTopicsRequest) -> 
         timeout_ms=request.timeout_ms,
         validate_only=request.validate_only,
     )
-    response = CreateTopicsResponse()
+
+    @functools.cache  # Describing takes far longer than creating, and a request's topics mostly share their settings.
+    def configs_of(overrides: frozenset[tuple[str, str]]) -> list[CreatedTopicConfig]:
+        return [
+            CreatedTopicConfig(entry.name, entry.value, entry.read_only, entry.source, entry.sensitive)
+            for entry in describe_topic(broker.settings, dict(overrides), broker.image)
+        ]
+
+    response, pacer = CreateTopicsResponse(), Pacer(broker.host.clock)
     for wanted, topic in verdicts:
+        await pacer.breathe()
         if isinstance(topic, Refusal):
             response.topics.append(CreatedTopic(wanted.name, error_code=topic.code, error_message=str(topic)))
             continue
-        configs = [
-            CreatedTopicConfig(entry.name, entry.value, entry.read_only, entry.source, entry.sensitive)
-            for entry in describe_topic(broker.settings, topic.overrides, broker.image)
-        ]
         response.topics.append(
             CreatedTopic(
                 topic.name,
                 topic.topic_id,
                 num_partitions=len(topic.partitions),
                 replication_factor=len(topic.partitions[0].replicas),
-                configs=configs,
+                configs=configs_of(frozenset(topic.overrides.items())),
             )
         )
     return response

@@ -1,14 +1,14 @@
 """DescribeGroups: the state and members of each group that is named, once."""
 
+from ottla.broker.in_turn import asked_in_turn
 from ottla.broker.services import Call, Services
-from ottla.groups.answers import settle
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.describe_groups import DescribeGroupsRequest, DescribeGroupsResponse
 from ottla.protocol.operations import GROUP_OPERATIONS
 
 
 async def handle(broker: Services, call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
-    groups = await settle([broker.groups.describe(group_id) for group_id in dict.fromkeys(request.groups)])
+    groups = await asked_in_turn(broker, broker.groups.describe, dict.fromkeys(request.groups))
     for group in groups:
         if group.error_code == ErrorCode.GROUP_ID_NOT_FOUND and call.version < 6:
             group.error_code = ErrorCode.NONE  # Its state, "Dead", is all that older clients are told.

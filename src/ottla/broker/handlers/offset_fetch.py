@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable
 
+from ottla.broker.in_turn import asked_in_turn
 from ottla.broker.services import Call, Services
-from ottla.groups.answers import Answer, settle, then
+from ottla.groups.answers import Answer, then
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.offset_fetch import (
     GroupOffsets,
@@ -26,17 +27,15 @@ def handle(
 
 
 async def _fetch_groups(broker: Services, call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
-    answers: list[Answer[GroupOffsets]] = []
     seen = set()
-    for wanted in request.groups:
+
+    def ask(wanted: WantedGroup) -> Answer[GroupOffsets]:
         if wanted.group_id in seen:  # Or a small request could ask for a large group's offsets a million times.
-            answers.append(GroupOffsets(wanted.group_id, error_code=ErrorCode.INVALID_REQUEST))
-        else:
-            seen.add(wanted.group_id)
-            answers.append(
-                broker.groups.fetch_offsets(broker.image, wanted, call.version >= 10, request.require_stable)
-            )
-    return OffsetFetchResponse(groups=await settle(answers))
+            return GroupOffsets(wanted.group_id, error_code=ErrorCode.INVALID_REQUEST)
+        seen.add(wanted.group_id)
+        return broker.groups.fetch_offsets(broker.image, wanted, call.version >= 10, request.require_stable)
+
+    return OffsetFetchResponse(groups=await asked_in_turn(broker, ask, request.groups))
 
 
 def _for_one_group(call: Call, request: OffsetFetchRequest, found: GroupOffsets) -> OffsetFetchResponse:

@@ -15,8 +15,8 @@ class LimitSettings(SecuritySettings, frozen=True, kw_only=True):
         int, Facts(Kind.INT, "The largest request before a SASL login has succeeded.", low=1)
     ] = 512 * 1024
     socket_request_max_elements: Annotated[
-        int, Facts(Kind.INT, "The most topics, partitions and other items in one request. Ottla's own setting.", low=1)
-    ] = 100_000
+        int, Facts(Kind.INT, "The most items in a request, past 3 for each partition. Ottla's own setting.", low=1)
+    ] = 25_000
     queued_max_request_bytes: Annotated[
         int,
         Facts(Kind.LONG, "The memory for all arriving requests. Beyond it, they wait. -1 is no limit.", low=1, also=-1),

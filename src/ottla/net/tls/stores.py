@@ -44,14 +44,18 @@ class _Source(NamedTuple):
     def _text(self) -> str:
         return self.data.replace(b"\0", b"").decode("ascii", "ignore")  # PEM is ASCII, also when saved as UTF-16.
 
+    @property
+    def is_cut_short(self) -> bool:
+        return self._text.count("-----BEGIN ") > len(_BLOCK.findall(self._text))
+
     def blocks(self, label_end: str) -> list[bytes]:
         """Each laid out afresh, since a properties file turns line ends into spaces, or into nothing."""
         found = []
         for label, body in _BLOCK.findall(self._text):
             if label.endswith(label_end):
                 has_headers = ":" in body  # An encrypted key in OpenSSL's old format.
-                lines = body.strip() if has_headers else textwrap.fill("".join(body.split()), 64)
-                found.append(f"-----BEGIN {label}-----\n{lines}\n-----END {label}-----\n".encode())
+                lines = body.strip().splitlines() if has_headers else textwrap.wrap("".join(body.split()), 64)
+                found.append("\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----\n"]).encode())
         return found
 
 
@@ -178,4 +182,6 @@ def _certificates(source: _Source) -> list[x509.Certificate]:
         raise BadTlsSetup(f"a certificate in {source.name} is damaged. Export it again.") from None
     if not found:
         raise BadTlsSetup(f"{source.name} holds no whole certificate in PEM. Give it with its BEGIN and END lines.")
+    if source.is_cut_short:  # As while it is being written. Part of a chain would be refused by every client.
+        raise BadTlsSetup(f"{source.name} has a BEGIN line without its END line. Copy the whole of it again.")
     return found

@@ -112,7 +112,8 @@ class Client:
         silent = logging.Logger("kazoo", logging.CRITICAL)  # It would warn at every attempt to connect.
         self._threads = _Threads(timeout_s / max(2, len(servers)), protection.tls)
         digest = protection.digest
-        self._acl = [make_digest_acl(*digest, all=True)] if digest and protection.closes_nodes else None
+        self._acl = [make_digest_acl(*digest, all=True)] if digest else None
+        self.closes_nodes = protection.closes_nodes
         identities = [("digest", ":".join(digest))] if digest else None
         self._kazoo = KazooClient(list(servers), timeout_s, handler=self._threads, logger=silent, auth_data=identities)
         retry = KazooRetry(max_tries=-1, delay=0.02, max_delay=0.25, interrupt=self._kazoo._stopped.is_set)
@@ -135,11 +136,11 @@ class Client:
 
     def multi(self, chroot: str, operations: Sequence[Operation], done: Done) -> None:
         """True, or False if the nodes were not as the operations expect and nothing changed."""
-        transaction = self._kazoo.transaction()
+        transaction, acl = self._kazoo.transaction(), self._acl if self.closes_nodes else None
         for operation in operations:
             match operation:
                 case Create(path, data, is_ephemeral):
-                    transaction.create(chroot + path, data, self._acl, ephemeral=is_ephemeral)
+                    transaction.create(chroot + path, data, acl, ephemeral=is_ephemeral)
                 case Set(path, data, version):
                     transaction.set_data(chroot + path, data, version)
                 case Delete(path, version):

@@ -62,7 +62,9 @@ async def claim(session: Session) -> None:
         raise UnreadableMetadata(
             f"ZooKeeper at {session.connect} has layout {found}, and this Ottla reads up to {VERSION}. Upgrade Ottla."
         )
-    if session.protection.closes_nodes:
+    # A broker that lacks the setting must not put open commits, with hashes of passwords, among closed ones.
+    if session.protection.closes_nodes or (session.protection.digest and await session.is_closed(ROOT)):
+        session.close_new_nodes()
         await _close_nodes(session)
 
 

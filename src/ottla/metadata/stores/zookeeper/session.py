@@ -103,6 +103,11 @@ class Session:
         path = self.connect.chroot + path
         return bool(await self._request(lambda client, done: client.is_closed(path, done)))
 
+    def close_new_nodes(self) -> None:
+        """From now on, whatever `protection` says."""
+        if self._client is not None:
+            self._client.closes_nodes = True
+
     async def close_node(self, path: str) -> None:
         """To all but this broker's name."""
         path = self.connect.chroot + path
