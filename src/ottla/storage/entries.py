@@ -1,19 +1,22 @@
 """What each of a segment's indexes is made of: fixed-width entries in rising order, in a file and then in memory."""
 
 import bisect
+import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fastcrc import crc32
 
+from ottla.host import File
 from ottla.storage.errors import DamagedLog
-from ottla.storage.files import LogFiles
+from ottla.storage.files import LogFiles, NotReady
 
 # Entries gather in memory, and go to the file in one write when there are this many bytes of them.
 MAX_TAIL_BYTES = 4096
 _READ_ENTRIES = 128
 
 Entry = tuple[int, ...]
+_Read = Callable[[int, int], bytes | bytearray]  # By position and size.
 
 
 class Entries:
@@ -64,20 +67,35 @@ class Entries:
         width, unpack = self._layout.size, self._layout.unpack_from
         if (recent := self._recent) and unpack(recent[1])[field] <= limit < unpack(recent[1], -width)[field]:
             return recent
-        low, high = 0, self.stored_bytes // width
+        file = self._files.get(self.path)
+        search = functools.partial(self._search, self.stored_bytes // width, field, limit)
+        try:
+            self._recent = search(functools.partial(self._files.read, file))
+        except NotReady:
+            raise NotReady(lambda: self._warm(search, file)) from None
+        return self._recent
+
+    async def _warm(self, search: Callable[[_Read], object], file: File) -> None:
+        """The same search in a worker brings in just the pages that it needs, with one trip for them all."""
+        await self._files.host.workers.run(search, file.read)
+
+    def _search(self, count: int, field: int, limit: int, read: _Read) -> tuple[int, bytes | bytearray]:
+        width, low, high = self._layout.size, 0, count
         while (high - low) * width > MAX_TAIL_BYTES:
             middle = (low + high) // 2
-            entry = self._read(middle * width, width, (high - middle) * width)
+            entry = self._whole(read(middle * width, width), width)
             low, high = (middle, high) if self._layout.unpack(entry)[field] <= limit else (low, middle)
-        self._recent = low * width, self._read(low * width, (high - low) * width)
-        return self._recent
+        size = (high - low) * width
+        return low * width, self._whole(read(low * width, size), size)
 
     def _bytes_through(self, block: bytes | bytearray, field: int, limit: int) -> int:
         unpack, width = self._layout.unpack_from, self._layout.size
         return width * bisect.bisect_right(range(0, len(block), width), limit, key=lambda at: unpack(block, at)[field])
 
-    def _read(self, position: int, size: int, read_ahead: int = 0) -> bytes | bytearray:
-        data = self._files.read(self._files.get(self.path), position, size, read_ahead)
+    def _read(self, position: int, size: int) -> bytes | bytearray:
+        return self._whole(self._files.read(self._files.get(self.path), position, size), size)
+
+    def _whole(self, data: bytes | bytearray, size: int) -> bytes | bytearray:
         if len(data) < size:
             raise DamagedLog(f"{self.path} has been cut short while in use")
         return data

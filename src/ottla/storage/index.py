@@ -98,10 +98,13 @@ class SegmentIndex:
         entry = next(self._offsets.after(1, position - 1), None)
         return self._base_offset + entry[0] if entry else None
 
-    def offset_before(self, timestamp: int) -> int:
-        """An offset before which every record is older than `timestamp`."""
-        entry = self._times.floor(0, timestamp - 1)
-        return self._base_offset + (entry[1] if entry else 0)
+    def offset_reaching(self, timestamp: int) -> int:
+        """Of a batch at or after `timestamp`, given that there is one. The first such is in the same index interval.
+
+        That holds because the time index is brought up to date with each entry of the offset index.
+        """
+        entry = next(self._times.after(0, timestamp - 1), None)
+        return self._base_offset + entry[1] if entry else self.max_timestamp_offset
 
     def aborts_from(self, offset: int) -> Iterator[AbortedTransaction]:
         """Those whose marker is at or after `offset`."""

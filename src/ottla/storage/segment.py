@@ -193,7 +193,7 @@ class Segment:
             return 0
         if (position := self._bookmarks.get(offset)) is not None:
             return position
-        for position, header in self.walk(self._trusted_index().position_before(offset)):
+        for position, header in self._walk_near(self._trusted_index().position_before(offset)):
             if header.base_offset + header.last_offset_delta >= offset:
                 self._located = position, header.size_bytes
                 return position
@@ -201,7 +201,7 @@ class Segment:
 
     def batch_bytes_at(self, position: int) -> int:
         located_at, size_bytes = self._located
-        return size_bytes if position == located_at else next(self.walk(position))[1].size_bytes
+        return size_bytes if position == located_at else next(self._walk_near(position))[1].size_bytes
 
     def stop_before(self, start: int, end: int) -> int:
         """Where a read that is cut short at `end` can stop between batches. The read that goes on finds it noted."""
@@ -219,8 +219,12 @@ class Segment:
         """The first batch from `min_offset` on with a record at or after `timestamp`, and its position."""
         if self.index.max_timestamp < timestamp:
             return None
-        start = self.locate(max(min_offset, self._trusted_index().offset_before(timestamp)))
-        return next((found for found in self.walk(start) if found[1].max_timestamp >= timestamp), None)
+        index = self._trusted_index()
+        start = index.position_before(max(min_offset, index.offset_reaching(timestamp)) - 1)
+        for position, header in self._walk_near(start):
+            if header.max_timestamp >= timestamp and header.last_offset >= min_offset:
+                return position, header
+        return None
 
     def offset_after(self, position: int) -> int:
         """An offset a little above those of the batches that begin before `position`."""
@@ -237,15 +241,22 @@ class Segment:
             raise DamagedLog(f"{self.path} is damaged: the batch at byte {position} does not match its CRC")
         return batch
 
-    def walk(self, position: int, chunk_bytes: int = _WALK_BYTES) -> Iterator[tuple[int, BatchHeader]]:
-        """The position and header of each batch from `position` on."""
+    def _walk_near(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
+        """For a search, which seldom goes past a few batches."""
+        return self.walk(position, ahead_bytes=8 * _WALK_BYTES)
+
+    def walk(
+        self, position: int, chunk_bytes: int = _WALK_BYTES, ahead_bytes: int = _READ_AHEAD_BYTES
+    ) -> Iterator[tuple[int, BatchHeader]]:
+        """The position and header of each batch from `position` on. It reads further ahead the further it goes."""
         file, next_offset = self.file(), None
         chunk: bytes | bytearray = b""
         chunk_position = position
         while position < self.size_bytes:
             if position + HEADER_BYTES > chunk_position + len(chunk):
                 size = min(chunk_bytes, self.size_bytes - position)
-                chunk, chunk_position = self._files.read(file, position, size, _READ_AHEAD_BYTES), position
+                chunk, chunk_position = self._files.read(file, position, size, ahead_bytes), position
+                ahead_bytes = min(2 * ahead_bytes, _READ_AHEAD_BYTES)
                 if len(chunk) < HEADER_BYTES:
                     raise self.damaged(position)
             header = read_header(chunk, position - chunk_position)

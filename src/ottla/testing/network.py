@@ -1,7 +1,7 @@
 """Real sockets, with a tap in each connection that a broker accepts."""
 
 import asyncio
-from typing import Any, cast
+from typing import Any
 
 from ottla.host.disk import File
 from ottla.host.network import ProtocolFactory, Server, SystemNetwork
@@ -16,8 +16,10 @@ class TappedNetwork(SystemNetwork):
         self._scene = scene
 
     async def listen(self, host: str, port: int, factory: ProtocolFactory, *more: Any, **options: Any) -> Server:
-        def tapped() -> asyncio.BufferedProtocol:
-            if isinstance(protocol := cast(asyncio.BufferedProtocol, factory()), TlsLayer):
+        def tapped() -> asyncio.BaseProtocol:
+            if not isinstance(protocol := factory(), asyncio.BufferedProtocol):
+                return protocol  # The metrics port, which speaks HTTP.
+            if isinstance(protocol, TlsLayer):
                 protocol.set_protocol(Tap(self._scene, protocol.get_protocol()))  # Where the frames are in the clear.
                 return protocol
             return Tap(self._scene, protocol)
