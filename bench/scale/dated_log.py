@@ -1,4 +1,4 @@
-"""One partition in a broker's process, in which batch n is dated n ms after the first, so every lookup can be checked."""
+"""One partition in a broker's process. Batch n is dated n ms after the first, so every lookup can be checked."""
 
 import os
 import struct
@@ -10,13 +10,13 @@ from fastcrc import crc32
 import ottla
 from bench.frames import PRODUCE_VERSION, VALUE_BYTES
 from bench.link import CLIENT_ID, Link, check
+from ottla.host.disk import SystemDisk
 from ottla.protocol.apis import FETCH, LIST_OFFSETS, PRODUCE
 from ottla.protocol.batch import Record, build_batch, read_header
 from ottla.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from ottla.protocol.messages.list_offsets import ListOffsetsRequest, PartitionQuery, TopicQuery
 from ottla.protocol.messages.produce import ProducePartition, ProduceRequest, ProduceTopic
 from ottla.storage.checkpoint import read_checkpoint
-from ottla.host.disk import SystemDisk
 from tests.support.processes import BrokerProcess
 
 TOPIC = "big"
