@@ -182,6 +182,42 @@ def test_record_whose_output_is_refused_becomes_a_dead_letter(site, exactly_once
 
 
 @pytest.mark.parametrize("exactly_once", [False, True])
+@pytest.mark.parametrize("fault", [{"key": None}, {"timestamp": 2**50}], ids=["key", "timestamp"])
+def test_outputs_that_shared_a_batch_with_a_refused_one_are_stored(site, exactly_once, fault):
+    app = site.app(linger_ms=20)
+    site.create()
+    site.create(topic=site.out, cleanup_policy="compact")
+    site.fill(range(10))
+
+    @site.listener(app, exactly_once=exactly_once)
+    async def work(number: int, out: ottla.Outbox):
+        out.send(site.out, number, **{"key": number} | (fault if number == 4 else {}))
+
+    with app:
+        site.wait_for_commit(10)
+    assert [int(letter.value) for letter in site.wait_for(site.dlt, 1)] == [4]
+    assert sorted(int(record.value) for record in site.wait_for(site.out, 9)) == [0, 1, 2, 3, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_batch_that_is_tried_singly_loses_only_the_record_whose_output_is_refused(site, exactly_once):
+    app = site.app()
+    site.create()
+    site.create(topic=site.out, cleanup_policy="compact")
+    site.fill(range(5))
+
+    @site.listener(app, exactly_once=exactly_once, retries=[])
+    async def work(numbers: list[int], out: ottla.Outbox):
+        (number,) = numbers
+        out.send(site.out, number, key=None if number == 2 else number)
+
+    with app:
+        site.wait_for_commit(5)
+    assert [int(letter.value) for letter in site.wait_for(site.dlt, 1)] == [2]
+    assert [int(record.value) for record in site.wait_for(site.out, 4)] == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
 def test_dead_letter_that_is_refused_stops_the_app_before_its_record(site, exactly_once):
     app = site.app()
     site.create()

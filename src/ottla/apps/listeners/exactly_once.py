@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ottla.apps.listeners.outcome import ListenerFailed, Outcome, error_codes, is_refusal
+from ottla.apps.listeners.outcome import ListenerFailed, Outcome, Success, error_codes, is_refusal
 from ottla.apps.listeners.plan import Plan
 from ottla.apps.listeners.routing import Routing
 from ottla.client.consumer.asynchronous import AsyncConsumer
@@ -47,6 +47,7 @@ class ExactlyOnce:
         self._staged_bytes = 0
         self._has_staged = asyncio.Event()
         self._suspects = 0  # So many go singly, to find the one that a broker refuses.
+        self._on_trial: Success | None = None  # That of the suspect's calls whose records are on their way.
 
     async def open(self) -> None:
         await self._routing.patiently("start its transactions", self._producer.init_transactions)
@@ -109,29 +110,39 @@ class ExactlyOnce:
     async def _write(self, entries: list[_Staged], positions: Mapping[TopicPartition, Position]) -> None:
         """The member is read while the entries are known to be its own. The coordinator refuses one that is stale."""
         producer, member = self._producer, self._consumer.group_metadata()
+        self._on_trial = None
         async with producer.transaction():
             for outcome, *_ in entries:
                 if outcome is None:
                     continue
                 for success in outcome.successes:
-                    for message in success.outputs + success.notes:
-                        await message.send(producer)
+                    await self._send(success)
                 for letter in outcome.letters:
                     await letter.send(producer)
             if any(entry.stored.done() for entry in entries):
                 raise TransactionAborted("one of its partitions has gone to another worker.")
             await producer.send_offsets(positions, member)
 
+    async def _send(self, success: Success) -> None:
+        """A suspect's calls go one after the other, so that a refusal is known to be of one of them."""
+        self._on_trial = success if self._suspects and success.outputs else None
+        for message in success.outputs + success.notes:
+            await message.send(self._producer)
+        if self._suspects:
+            try:
+                await self._producer.flush()
+            except ClientError as error:
+                raise TransactionAborted(str(error)) from error
+        self._on_trial = None
+
     async def _learn_from(self, error: ClientError, entries: list[_Staged]) -> None:
         """After a transaction that surely has not committed."""
         name = self._plan.name
         if is_refusal(error):
-            outcome = entries[0].outcome
-            if len(entries) > 1:
+            if not self._suspects:
                 self._suspects = len(entries)
-            elif outcome and (senders := [success for success in outcome.successes if success.outputs]):
-                for success in senders:
-                    outcome.letters += await self._routing.withdraw(success, error)
+            elif (outcome := entries[0].outcome) and self._on_trial:
+                outcome.letters += await self._routing.withdraw(self._on_trial, error)
             else:
                 raise ListenerFailed(f"listener {name} cannot store a dead letter: {error}") from error
             return

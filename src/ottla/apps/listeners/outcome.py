@@ -12,16 +12,13 @@ from ottla.client.records import Position, TopicPartition
 from ottla.errors import OttlaError
 from ottla.protocol.errors import ErrorCode
 
-_FAULTS_OF_A_RECORD = frozenset(
-    {
-        ErrorCode.MESSAGE_TOO_LARGE,
-        ErrorCode.RECORD_LIST_TOO_LARGE,
-        ErrorCode.CORRUPT_MESSAGE,
-        ErrorCode.INVALID_RECORD,
-        ErrorCode.INVALID_TIMESTAMP,
-        ErrorCode.INVALID_TOPIC_EXCEPTION,
-    }
-)
+# One record has its whole batch refused with these. A batch that is too large, the producer splits by itself.
+_SHARED_FAULTS = frozenset({ErrorCode.CORRUPT_MESSAGE, ErrorCode.INVALID_RECORD, ErrorCode.INVALID_TIMESTAMP})
+_FAULTS_OF_A_RECORD = _SHARED_FAULTS | {
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.RECORD_LIST_TOO_LARGE,
+    ErrorCode.INVALID_TOPIC_EXCEPTION,
+}
 
 
 class ListenerFailed(OttlaError):
@@ -77,3 +74,8 @@ def is_refusal(error: ClientError) -> bool:
     if isinstance(error, InvalidUse) or (isinstance(error, NotDelivered) and error.__cause__ is None):
         return True
     return not _FAULTS_OF_A_RECORD.isdisjoint(error_codes(error))
+
+
+def may_be_for_another(refusal: ClientError) -> bool:
+    """Whether the record may only have shared a batch with the one that is at fault."""
+    return not _SHARED_FAULTS.isdisjoint(error_codes(refusal))
