@@ -66,6 +66,14 @@ def test_a_pattern_deletes_no_lookalike_and_no_internal_topic(kafka_broker):
     assert sh("topics --list").stdout == "__consumer_offsets\n"
 
 
+def test_an_internal_topic_that_is_named_is_deleted_without_a_word_as_by_kafkas_tool(kafka_broker):
+    sh = Scripts(kafka_broker.bootstrap_servers)
+    kafka_broker.coordinator("any")
+    deleted = sh("topics --delete --topic __consumer_offsets")
+    assert (deleted.stdout, deleted.stderr) == ("", "")
+    assert sh("topics --list").stdout == "\n"
+
+
 def test_the_filters_pick_the_partitions_in_trouble():
     with Cluster(3) as cluster, Admin(cluster.address(1)) as admin:
         sh = Scripts(cluster.address(1))
