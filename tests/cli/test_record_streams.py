@@ -191,10 +191,23 @@ def test_a_long_export_shows_a_bar_on_a_terminal_and_gives_the_cursor_back(clust
     assert all(part in seen for part in (b"Reading", b"4,096 records", b"82%", b"\x1b[?25h"))
 
 
-def test_an_import_says_that_records_without_a_time_get_one(cluster):
-    said = Operator(cluster.bootstrap_servers)("import timeless", input='{"value":"v","timestamp":-1}').stderr
-    assert "They get the present time" in said
-    assert cluster.records("timeless")[0].timestamp > 0
+@pytest.mark.parametrize("given", [[-1], [-1, None, 2**40, -1], [None, -1]])
+def test_a_record_without_a_time_is_imported_and_exported_as_it_is(cluster, given):
+    ottla, topic = Operator(cluster.bootstrap_servers), f"timeless-{len(given)}"
+    cluster.create_topic(topic, configs={"retention.ms": "-1", "message.timestamp.before.max.ms": str(2**41)})
+    began_ms = cluster.now_ms()
+    lines = "\n".join(json.dumps({"value": "v", "timestamp": timestamp}) for timestamp in given)
+    assert "Warning" not in ottla(f"import {topic}", input=lines).stderr
+    found = [json.loads(line)["timestamp"] for line in ottla(f"export {topic}").stdout.splitlines()]
+    assert [None if timestamp >= began_ms else timestamp for timestamp in found] == given
+
+
+def test_a_record_without_a_time_is_never_too_old_and_can_be_given_one(cluster):
+    ottla, line = Operator(cluster.bootstrap_servers), '{"value":"v","timestamp":-1}'
+    cluster.create_topic("recent", configs={"message.timestamp.before.max.ms": "60000"})
+    assert "Warning" not in ottla("import recent", input=line).stderr
+    ottla("import recent --new-timestamps", input=line)
+    assert [record.timestamp > 0 for record in cluster.records("recent")] == [False, True]
 
 
 @pytest.mark.parametrize(("text", "lines"), [(b"a\rb\r", [b"a", b"b"]), (b"a\rb\n", [b"a\rb"]), (b"a\rb", [b"a\rb"])])

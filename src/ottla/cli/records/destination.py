@@ -39,10 +39,10 @@ class Destination(NamedTuple):
                 f"it takes {size:,} bytes, and {self.topic} allows {self.max_message_bytes:,}. "
                 "Raise the topic's max.message.bytes, or pass --compression."
             )
-        if record.timestamp is not None and not self.earliest_ms <= record.timestamp <= self.latest_ms:
-            side = "before" if record.timestamp < self.earliest_ms else "after"
+        if (time_ms := record.time_ms) is not None and not self.earliest_ms <= time_ms <= self.latest_ms:
+            side = "before" if time_ms < self.earliest_ms else "after"
             raise ValueError(
-                f"its timestamp {record.timestamp} is too far from now for {self.topic}. "
+                f"its timestamp {time_ms} is too far from now for {self.topic}. "
                 f"Raise the topic's message.timestamp.{side}.max.ms, or pass --new-timestamps."
             )
 

@@ -11,9 +11,9 @@ from ottla.cli.records.line_format import Outgoing
 from ottla.cli.records.sending import Line
 from ottla.cli.records.sources import Source
 from ottla.operations.reading import Record
+from ottla.protocol.batch import NO_TIMESTAMP
 
 VERSION = 1
-_NO_TIMESTAMP = -1
 _BLANK = b" \t" + codecs.BOM_UTF8  # Joined files have marks in the middle.
 
 
@@ -35,7 +35,7 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     partitions: Annotated[int, Meta(ge=1, lt=2**31)] | None = None  # How many the topic has.
     partition: Annotated[int, Meta(ge=0, lt=2**31 - 1)] | None = None
     offset: int | None = None
-    timestamp: Annotated[int, Meta(ge=_NO_TIMESTAMP, le=2**63 - 1)] | None = None
+    timestamp: Annotated[int, Meta(ge=NO_TIMESTAMP, le=2**63 - 1)] | None = None
     key: _Data | None = None
     value: _Data | None
     headers: list[_Header] | None = None
@@ -84,7 +84,7 @@ class Importer:
         self._keeps_partitions = keeps_partitions
         self._keeps_timestamps = keeps_timestamps
         self.partition_count = 0  # For a new topic. It is 0 if any number will do.
-        self.has_timeless = False  # Whether a record had no timestamp, which no producer can repeat.
+        self.has_timeless = False  # Whether a record is to have no timestamp.
         self.highest: tuple[int, str] | None = None  # A partition, and the first line that names it.
 
     def __call__(self, sources: Iterable[Source]) -> Iterator[Line]:
@@ -103,14 +103,14 @@ class Importer:
             self.partition_count = max(self.partition_count, partition + 1, line.partitions or 0)
             if self.highest is None or partition > self.highest[0]:
                 self.highest = partition, source.place(number)
-        if line.timestamp == _NO_TIMESTAMP and self._keeps_timestamps:
+        if line.timestamp == NO_TIMESTAMP and self._keeps_timestamps:
             self.has_timeless = True
         return Outgoing(
             None if line.value is None else _raw(line.value),
             None if line.key is None else _raw(line.key),
             [(_raw(one.key), None if one.value is None else _raw(one.value)) for one in line.headers or ()],
             partition,
-            line.timestamp if self._keeps_timestamps and line.timestamp != _NO_TIMESTAMP else None,
+            line.timestamp if self._keeps_timestamps else None,
         )
 
 

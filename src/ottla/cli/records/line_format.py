@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ottla.protocol.batch import NO_TIMESTAMP
 from ottla.protocol.records import Header
 
 
@@ -17,6 +18,11 @@ class Outgoing(msgspec.Struct, gc=False):
     headers: Sequence[Header] = ()
     partition: int | None = None
     timestamp: int | None = None
+
+    @property
+    def time_ms(self) -> int | None:
+        """None also for -1, which stands for no time."""
+        return None if self.timestamp == NO_TIMESTAMP else self.timestamp
 
 
 class MissingSeparator(ValueError):

@@ -14,6 +14,7 @@ from ottla.cli.records.export_format import Importer
 from ottla.cli.records.line_format import LineFormat, Outgoing
 from ottla.cli.records.sending import Line, Sending, sending_options
 from ottla.cli.records.sources import BadInput, Source, Sources
+from ottla.cli.records.timeless import dateless_host, for_dateless_host
 from ottla.cli.target import Target
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.descriptions import NewTopic
@@ -68,8 +69,8 @@ class _Survey:
                         raise source.refusal(number, error) from None
                 self.count += 1
                 self.largest_bytes = max(self.largest_bytes, size_of(record))
-                if record.timestamp is not None and record.timestamp < self.oldest_ms:
-                    self.oldest_ms = record.timestamp
+                if (time_ms := record.time_ms) is not None and time_ms < self.oldest_ms:
+                    self.oldest_ms = time_ms
         except BadInput as error:
             raise Failure(f"{error}\nNothing was written.") from error
         finally:
@@ -121,13 +122,13 @@ def import_lines(
             _Survey(read(sources), destination, chosen)
         if destination:
             _check_fit(destination, read, survey)
-        if read.has_timeless:
-            note("Warning: some records have the timestamp -1, which means none. They get the present time.")
         if dry_run:
             note(f"Checked {counted(survey.count, 'record')}. Nothing was written.")
             return
-        sending = Sending(topic)
-        _send(sending, read(sources), sending_options(target, chosen, survey.largest_bytes), survey.count)
+        sending, lines, options = Sending(topic), read(sources), sending_options(target, chosen, survey.largest_bytes)
+        if read.has_timeless:
+            lines, options["_host"] = for_dateless_host(lines), dateless_host()
+        _send(sending, lines, options, survey.count)
     note(sending.summary())
 
 
