@@ -30,11 +30,12 @@ PATH = f"{DEPLOY}:{Path(sys.executable).parent}:{os.defpath}"
 
 
 class Container(BrokerProcess):
-    """The entry point, in a folder of its own. It has no network of its own, so it gets a port on loopback."""
+    """The entry point, in a folder of its own. It has no network of its own, so it gets ports on loopback."""
 
     def __init__(self, folder, environment):
         super().__init__(folder, port=consecutive_ports(1))
         place = {"PATH": PATH, "HOSTNAME": HOST, "KAFKA_HOST_NAME": HOST, "KAFKA_PORT": self.port}
+        place["KAFKA_CONSOLE_PORT"] = 0
         self._env = ["env", "-i", *(f"{name}={value}" for name, value in (environment | place).items())]
 
     def prepare(self):
