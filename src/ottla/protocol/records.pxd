@@ -39,7 +39,7 @@ ctypedef const unsigned char[::1] bytes_view
     at=int64_t, end=int64_t, word=int64_t, record_size=int64_t, timestamp_delta=int64_t, key_size=int64_t,
     lowest=int64_t, highest=int64_t, largest=int64_t,
 )
-cpdef tuple survey_records(object body, int64_t count)
+cpdef tuple survey_records(object body, int64_t count, int64_t start=*)
 
 cdef int64_t _short_varint(int64_t first, int64_t second) noexcept
 

@@ -117,14 +117,14 @@ class Cursor:
         return headers
 
 
-def survey_records(body: bytes | memoryview, count: int) -> tuple[int, int, bool, int]:
-    """Checks that the body is exactly `count` records, numbered from zero.
+def survey_records(body: bytes | memoryview, count: int, start: int = 0) -> tuple[int, int, bool, int]:
+    """Checks that what follows `start` is exactly `count` records, numbered from zero.
 
     Returns the lowest and highest timestamp delta, whether a record lacks a key, and the largest record's size.
     """
     data, size, cursor = body, len(body), None
-    position = lowest = highest = largest = 0
-    keyless = False
+    position, keyless = max(start, 0), False
+    lowest = highest = largest = 0
     for index in range(count):
         # The usual record, all of whose varints are short, is checked here, in registers: twice as fast.
         at, end, is_usual = position, size, False

@@ -1,8 +1,6 @@
 # cython: boundscheck=True, wraparound=True
 """Decides whether a producer's batch may be stored, and gives it the times and codec that its topic asks for."""
 
-import msgspec
-
 from ottla.protocol.batch import (
     COMPRESSION_BITS,
     CONTROL,
@@ -28,18 +26,31 @@ _MAX_INT64 = 2**63 - 1
 _MAX_CULPRITS_NAMED = 1000
 
 
-class BatchRules(msgspec.Struct, frozen=True):
-    """What one topic demands of the batches written to it."""
+class BatchRules:
+    """What one topic demands of the batches written to it. Compiled, its numbers are read as C integers."""
 
-    max_batch_bytes: int = 1_048_588
-    max_inflated_bytes: int = 64 << 20
-    max_inflated_record_bytes: int = 2**31 - 1
-    requires_keys: bool = False
-    uses_append_time: bool = False
-    max_age_ms: int = _MAX_INT64
-    max_lead_ms: int = 3_600_000
-    compression: Compression | None = None  # None keeps the producer's.
-    compression_level: int | None = None
+    def __init__(
+        self,
+        *,
+        max_batch_bytes: int = 1_048_588,
+        max_inflated_bytes: int = 64 << 20,
+        max_inflated_record_bytes: int = 2**31 - 1,
+        requires_keys: bool = False,
+        uses_append_time: bool = False,
+        max_age_ms: int = _MAX_INT64,
+        max_lead_ms: int = 3_600_000,
+        compression: Compression | None = None,
+        compression_level: int | None = None,
+    ) -> None:
+        self.max_batch_bytes = max_batch_bytes
+        self.max_inflated_bytes = max_inflated_bytes
+        self.max_inflated_record_bytes = max_inflated_record_bytes
+        self.requires_keys = requires_keys
+        self.uses_append_time = uses_append_time
+        self.max_age_ms = max_age_ms
+        self.max_lead_ms = max_lead_ms
+        self.compression = compression  # None keeps the producer's.
+        self.compression_level = compression_level
 
 
 class InvalidRecords(Refusal):
@@ -64,10 +75,10 @@ def validate(
     header = _checked_header(batch, rules)
     codec = header.attributes & COMPRESSION_BITS
     try:
-        body = batch[HEADER_BYTES:]
+        body, start = batch, HEADER_BYTES  # The records are not sliced off unless that is needed, which is seldom.
         if codec:
-            body = decompress(codec, body, min(rules.max_inflated_bytes, max_work_bytes))
-        lowest, highest, keyless, largest_bytes = survey_records(body, header.record_count)
+            body, start = decompress(codec, batch[start:], min(rules.max_inflated_bytes, max_work_bytes)), 0
+        lowest, highest, keyless, largest_bytes = survey_records(body, header.record_count, start)
     except MalformedMessage as error:
         raise Refusal(ErrorCode.INVALID_RECORD, f"The batch cannot be read: {error}.") from error
     except InflatesTooFar as error:
@@ -79,7 +90,7 @@ def validate(
         message = f"A record inflates to {largest_bytes} bytes, more than max.decompressed.message.bytes allows."
         raise Refusal(ErrorCode.INVALID_RECORD, message)
     if keyless and rules.requires_keys:
-        culprits = find_keyless(body, header.record_count, _MAX_CULPRITS_NAMED)
+        culprits = find_keyless(body[start:], header.record_count, _MAX_CULPRITS_NAMED)
         raise InvalidRecords(ErrorCode.INVALID_RECORD, "A compacted topic takes no record without a key.", culprits)
 
     if rules.uses_append_time:
@@ -88,14 +99,15 @@ def validate(
         attributes, max_timestamp = header.attributes | LOG_APPEND_TIME, now_ms
     else:
         attributes = header.attributes & ~LOG_APPEND_TIME
-        max_timestamp = max(header.base_timestamp + highest, NO_TIMESTAMP)
-        if max_timestamp - now_ms > rules.max_lead_ms or now_ms - header.base_timestamp - lowest > rules.max_age_ms:
-            _check_timestamps(body, header, rules, now_ms)
-        if max_timestamp > _MAX_INT64:
+        min_timestamp = _capped_sum(header.base_timestamp, lowest)
+        max_timestamp = max(_capped_sum(header.base_timestamp, highest), NO_TIMESTAMP)
+        if max_timestamp - now_ms > rules.max_lead_ms or min_timestamp < now_ms - rules.max_age_ms:
+            _check_timestamps(body[start:], header, rules, now_ms)
+        if highest > 0 and header.base_timestamp > _MAX_INT64 - highest:
             raise Refusal(ErrorCode.INVALID_TIMESTAMP, "A record's timestamp does not fit in 64 bits.")
 
     recompress = rules.compression is not None and rules.compression != codec
-    if recompress and len(body) > max_work_bytes // 16:  # Compressing is far slower than inflating.
+    if recompress and len(body) - start > max_work_bytes // 16:  # Compressing is far slower than inflating.
         raise TooMuchWork
     # Some producers (Sarama) leave the batch's max timestamp unset.
     if max_timestamp != header.max_timestamp or attributes != header.attributes:
@@ -103,10 +115,17 @@ def validate(
         seal(batch, header)
     if recompress:
         assert rules.compression is not None
-        batch = with_body(header, body, rules.compression, rules.compression_level)
+        batch = with_body(header, body[start:], rules.compression, rules.compression_level)
         if len(batch) > rules.max_batch_bytes:
             raise _too_large(batch, rules)
     return batch, header
+
+
+def _capped_sum(first: int, second: int) -> int:
+    """A producer's times can add up to more than 64 bits, and the two builds must agree."""
+    if second > 0:
+        return _MAX_INT64 if first > _MAX_INT64 - second else first + second
+    return -_MAX_INT64 - 1 if first < -_MAX_INT64 - 1 - second else first + second
 
 
 def _checked_header(batch: memoryview, rules: BatchRules) -> BatchHeader:

@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 
 from ottla.protocol.batch cimport BatchHeader
 from ottla.replication.tally cimport Traffic
+from ottla.replication.waiters cimport OffsetWaiters
 from ottla.storage.log cimport Log
 
 cdef int64_t TRANSACTIONAL, _HANDED_OVER_BYTES
@@ -12,7 +13,8 @@ cdef int64_t TRANSACTIONAL, _HANDED_OVER_BYTES
 
 cdef class Partition:
     cdef object __weakref__
-    cdef object _context, _truncation, _flusher, _awaiting_commit, _awaiting_flush, _awaiting_deletion
+    cdef object _context, _truncation, _flusher
+    cdef OffsetWaiters _awaiting_commit, _awaiting_flush, _awaiting_deletion
     cdef double _next_complaint_ms
     cdef public object topic, key, index, config, state, leadership
     cdef public dict commit_watchers, append_watchers

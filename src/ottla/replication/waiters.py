@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """Requests that wait for an offset to be reached."""
 
 import heapq

@@ -49,18 +49,19 @@ def handle(broker: Services, call: Call, request: ProduceRequest) -> ProduceResp
     response = ProduceResponse([])
     unacknowledged: list[_Unacknowledged] = []
     deferred: list[_Deferred] = []
-    has_refused = False
+    has_refused, find = False, broker.replicas.get
     for topic in request.topic_data:
+        name = topic.name if version < 13 else topic.topic_id
         results: list[ProducedPartition] = []
         response.responses.append(ProducedTopic(topic.name, topic.topic_id, results))
         max_work_bytes = INLINE_WORK_BYTES // (len(request.topic_data) * len(topic.partition_data) or 1)
         for data in topic.partition_data:
-            results.append(result := ProducedPartition(data.index))
-            batch = data.records if isinstance(data.records, memoryview) else _NOTHING
+            results.append(result := ProducedPartition(index := data.index))
+            batch = records if type(records := data.records) is memoryview else _NOTHING
             try:
                 if not -1 <= acks <= 1:
                     raise Refusal(ErrorCode.INVALID_REQUIRED_ACKS, "acks must be 0, 1 or -1 (all).")
-                partition = broker.replicas.get(topic.name if version < 13 else topic.topic_id, data.index)
+                partition = find(name, index)
                 if partition.topic in INTERNAL_TOPICS:
                     raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {partition.topic}.")
                 if partition.leadership is None:
