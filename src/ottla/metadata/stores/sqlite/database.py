@@ -17,7 +17,7 @@ class Database:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._connection = sqlite3.connect(path, _BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+        self._connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
 
     def prepare(self) -> bool:
         """Sets up the connection. False if the tables have yet to be created."""
