@@ -81,6 +81,8 @@ class Channel(asyncio.BufferedProtocol):
                 await self._network.connect(name, port, layer or (lambda: self))
         except BaseException as error:
             self.close()
+            if isinstance(error, ConnectionRefusedError):  # asyncio's own text does not say so.
+                raise ChannelClosed(f"cannot connect to {self.address}: connection refused") from error
             if isinstance(error, OSError | UnicodeError):  # A timeout is an OSError too.
                 raise ChannelClosed(f"cannot connect to {self.address}: {str(error) or 'no answer'}") from error
             raise

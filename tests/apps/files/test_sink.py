@@ -30,7 +30,7 @@ def test_files_roll_by_size_and_may_be_taken_away(cluster, tmp_path, topic):
     for name in finished(tmp_path):
         (tmp_path / name).unlink()
     send(cluster, topic, b"four")
-    run(command)
+    assert "Wrote 1 record." in run(command).stderr
     assert finished(tmp_path) == {f"{topic}-0-{3:020d}.log": b"four\n"}
 
 

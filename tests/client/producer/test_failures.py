@@ -138,7 +138,7 @@ def test_nobody_listening_is_said_with_the_address():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with Producer(address := f"127.0.0.1:{deaf.getsockname()[1]}", max_block_ms=50) as producer:
-            assert "Start a broker there" in wait_until(refusal, "the refusal")
+            assert "connection refused. Start a broker there" in wait_until(refusal, "the refusal")
 
 
 def test_an_advertised_address_that_cannot_be_reached_is_logged_with_both_addresses(tmp_path, caplog, monkeypatch):
@@ -184,6 +184,7 @@ def test_a_throttled_producer_holds_its_next_request_back(cluster, topic, option
 
 @pytest.mark.parametrize("before", ["acknowledged", "unanswered"])
 def test_a_topic_that_was_deleted_and_made_again_takes_the_records_in_order(cluster, topic, options, before):
+    options |= {"allow_auto_create_topics": False}  # Or a retry could create the topic before the admin does.
     with Admin(cluster.bootstrap_servers) as admin, Producer(**options, batch_size=1) as producer:
         producer.send(topic, b"old").result()
         if before == "unanswered":

@@ -79,7 +79,9 @@ def test_a_batch_that_is_too_large_is_split_and_only_a_record_that_is_fails(boot
     with Producer(bootstrap, linger_ms=10_000, batch_size=2000, compression_type="lz4") as producer:
         sent = [producer.send(topic, value, on_delivery=told.append) for value in values]
     assert told == sent
-    assert sent.pop(13).exception().__cause__.code == ErrorCode.MESSAGE_TOO_LARGE
+    failure = sent.pop(13).exception()
+    assert failure.__cause__.code == ErrorCode.MESSAGE_TOO_LARGE
+    assert str(failure).startswith(f"a record was not written to {topic}-0: MESSAGE_TOO_LARGE.")
     assert [each.result().offset for each in sent] == list(range(39))
     assert [message.value() for message in read(39)] == values[:13] + values[14:]
 

@@ -116,4 +116,5 @@ def ingest(
             note(f"No file matches {typed}{'' if once else ' yet'}.")
     target.reach()
     with running_as_service(until_stopped=not once):
-        note(f"Sent {run(plan, target.options()):,} entries as {plan.name}.")
+        count = run(plan, target.options())
+        note(f"Sent {count:,} {'entry' if count == 1 else 'entries'} as {plan.name}.")

@@ -31,9 +31,10 @@ def sink(target: Target, topic: str, folder: str, roll_size: int, roll_time: int
     from ottla.cli.output import note
     from ottla.cli.records.export_format import exported
     from ottla.cli.services import running_as_service
+    from ottla.operations.quantities import counted
 
     form = Format(".jsonl", lambda record: exported(record, None) + b"\n") if as_json else LINES
     target.reach()
     with running_as_service(until_stopped=not once):
         count = run(topic, folder, form, Rolling(roll_size, roll_time / 1000), once, target.options())
-        note(f"Wrote {count:,} records.")
+        note(f"Wrote {counted(count, 'record')}.")

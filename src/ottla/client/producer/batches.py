@@ -182,6 +182,7 @@ class BatchQueue:
     def _give_up(self, batch: Batch, cause: str, origin: BaseException | None) -> None:
         if batch.is_done:
             return
+        cause = cause.removeprefix(f"{self.partition}: ")  # A broker's error names it too.
         error: ClientError = NotDelivered(f"a record was not written to {self.partition}: {cause}")
         if batch.may_be_stored or batch.is_in_flight:
             error = OutcomeUnknown(
