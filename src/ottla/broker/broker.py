@@ -11,7 +11,7 @@ from ottla.broker.cluster_view import ClusterView
 from ottla.broker.configs import cleaner_config, default_policy, partition_config, replication_config
 from ottla.broker.controller import Controller
 from ottla.broker.group_config import group_config
-from ottla.broker.listeners import Listeners, format_address
+from ottla.broker.listeners import Listeners, listening_address
 from ottla.broker.membership import Membership
 from ottla.broker.security.reopening import check_still_protected
 from ottla.broker.services import Services
@@ -56,7 +56,7 @@ class Broker:
 
     @property
     def addresses(self) -> list[str]:
-        return [format_address(listener.host, listener.port) for listener in self.listeners.bound]
+        return [listening_address(listener.host, listener.port) for listener in self.listeners.bound]
 
     async def wait_for_failure(self) -> None:
         """Returns if the broker can no longer be trusted. Leaving `run_broker` then raises the cause."""

@@ -13,6 +13,7 @@ from ottla.broker.settings import Listener
 from ottla.errors import OttlaError
 from ottla.host.network import Server
 from ottla.metadata.image import ClusterImage, Endpoint
+from ottla.protocol.ids import format_address
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,8 @@ class CannotListen(OttlaError):
     pass
 
 
-def format_address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host or '0.0.0.0'}:{port}"
+def listening_address(host: str, port: int) -> str:
+    return format_address(host or "0.0.0.0", port)
 
 
 class Listeners:
@@ -60,7 +61,7 @@ class Listeners:
                 logger.warning(
                     "the listener %s asks for no login, and other machines can reach it on %s. Trust them all, or make "
                     "it SASL_SSL (docs/sasl.md).",
-                    *(listener.name, format_address(listener.host, port)),
+                    *(listener.name, listening_address(listener.host, port)),
                 )
             if listener.host == "127.0.0.1":  # `localhost` means ::1 to some clients, and not all try both.
                 with contextlib.suppress(OSError):
@@ -129,4 +130,4 @@ def _explain(listener: Listener, error: OSError) -> str:
         errno.EACCES: "this user may not take that port. Pass --port with one above 1023.",
         errno.EADDRNOTAVAIL: "this machine has no such address. Name it in advertised.listeners instead of listeners.",
     }.get(error.errno or 0, f"{error.strerror}. Check the listeners setting.")
-    return f"cannot listen on {format_address(listener.host, listener.port)}: {advice}"
+    return f"cannot listen on {listening_address(listener.host, listener.port)}: {advice}"

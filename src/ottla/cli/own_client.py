@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from ottla.broker.listeners import format_address
 from ottla.broker.settings import Listener, Settings
 from ottla.broker.settings.securing import own_login
 from ottla.errors import OttlaError
 from ottla.net.sasl.jaas import EXAMPLE
 from ottla.net.tls.options import TlsOptions
+from ottla.protocol.ids import format_address
 
 
 def client_options(settings: Settings, bound: list[Listener]) -> dict[str, Any]:

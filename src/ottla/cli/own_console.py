@@ -13,6 +13,7 @@ from typing import Any
 from ottla.broker.settings import Listener, Settings
 from ottla.console.config import ClusterConfig, ConsoleConfig, ConsoleError, StoreConfig, is_loopback
 from ottla.metadata.stores.sqlite import FILE_NAME
+from ottla.protocol.ids import format_address
 from ottla.textfiles.properties import read_properties
 
 OFF_VARIABLE = "OTTLA_NO_CONSOLE"
@@ -55,7 +56,7 @@ def console_beside(
     except (OSError, UnicodeError) as error:
         is_taken = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         cause = "the port is in use. Set console.port" if is_taken else f"{error}. Check console.host and console.port"
-        log("WARNING", f"no console: it cannot listen on {_address(host, settings.console_port)}: {cause}")
+        log("WARNING", f"no console: it cannot listen on {format_address(host, settings.console_port)}: {cause}")
         yield None
         return
     config = ConsoleConfig(
@@ -67,7 +68,7 @@ def console_beside(
         os.path.join(os.path.abspath(home), STATE_FOLDER),
         settings.console_allowed_hosts,
     )
-    url = f"http://{_address({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}"
+    url = f"http://{format_address({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}"
     from ottla.cli.companion import Companion
 
     with Companion("console", "ottla.cli.console_child", config, log):
@@ -124,7 +125,7 @@ def _bootstrap(settings: Settings, brokers: Sequence[Sequence[Listener]], protoc
             bound = max(fitting, key=lambda one: one.name == settings.inter_broker_listener_name)
             shown = advertised.get(bound.name, bound)
             host = next((one.host for one in (shown, bound) if not one.is_wildcard), "localhost")
-            addresses.append(_address(host, shown.port or bound.port))
+            addresses.append(format_address(host, shown.port or bound.port))
     return ",".join(addresses)
 
 
@@ -140,7 +141,3 @@ def _free_port(host: str, port: int) -> int:
     """Trying it here spares a process that could only fail, and tells the address without waiting for one."""
     with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
         return int(probe.getsockname()[1])
-
-
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

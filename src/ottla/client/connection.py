@@ -21,6 +21,7 @@ from ottla.net.channel import Channel, ChannelClosed, Rejected, Untrusted, Wrong
 from ottla.net.dialing import Dialer
 from ottla.protocol import apis
 from ottla.protocol.api import Api, Request, Response
+from ottla.protocol.ids import format_address
 from ottla.protocol.messages.api_versions import ApiVersionsResponse
 
 _REJECTIONS: dict[type[Rejected], type[AuthenticationFailed]] = {
@@ -45,7 +46,7 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return format_address(self.host, self.port)
 
 
 def parse_addresses(text: str) -> list[Address]:

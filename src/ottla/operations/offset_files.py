@@ -9,6 +9,7 @@ from pathlib import Path
 from ottla.client.records import TopicPartition
 from ottla.operations.errors import OperationError
 from ottla.operations.resets import ResetPlan
+from ottla.protocol.ids import is_legal_topic_name
 from ottla.textfiles.entry import shown
 from ottla.textfiles.lines import read_lines
 
@@ -59,7 +60,7 @@ def read_offsets_by_group(file: Path) -> dict[str | None, Offsets]:
         if not max(columns.index(title) for title in _COLUMNS if title in columns) < len(cells) <= len(columns):
             raise OperationError(f"{origin}: it has {len(cells)} values, and not {len(columns)}. {_FORM}")
         row = dict(zip(columns, cells, strict=False))
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", row["topic"]):
+        if not is_legal_topic_name(row["topic"]):
             raise OperationError(f"{origin}: '{shown(row['topic'])}' is no topic's name. {_FORM}")
         place = TopicPartition(row["topic"], _number(origin, "partition", row["partition"]))
         offset = _number(origin, "offset", row["offset"])

@@ -8,8 +8,8 @@ from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.descriptions import ProducerState
 from ottla.client.admin.results import Results
 from ottla.client.records import TopicPartition
+from ottla.operations.internal_records import TRANSACTIONS_TOPIC
 
-_STATE_TOPIC = "__transaction_state"
 _ENDING = ("PrepareCommit", "PrepareAbort", "PrepareEpochFence")
 
 
@@ -72,4 +72,4 @@ def _open(producers: Results[TopicPartition, list[ProducerState]]) -> dict[tuple
 async def _all_coordinators_serve(admin: AsyncAdmin) -> bool:
     """A broker that is down is asked for no list, and so gives no error."""
     topics = await admin.describe_topics()
-    return _STATE_TOPIC in topics and all(one.leader is not None for one in topics[_STATE_TOPIC].partitions)
+    return TRANSACTIONS_TOPIC in topics and all(one.leader is not None for one in topics[TRANSACTIONS_TOPIC].partitions)

@@ -1,10 +1,12 @@
-"""Kafka's 16-byte ids, of topics, clusters and data folders, and their text form."""
+"""What identifies a thing, as text: the 16-byte id of a topic, cluster or folder, a topic's name, an address."""
 
 import binascii
+import re
 from random import Random
 
 _TO_URL_SAFE = str.maketrans("+/", "-_", "=\n")
 _FROM_URL_SAFE = str.maketrans("-_", "+/")
+_TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 
 
 def new_id(random: Random) -> bytes:
@@ -24,3 +26,12 @@ def parse_id(text: str) -> bytes:
     if len(raw) != 16:
         raise ValueError(f"{text!r} is not an id")
     return raw
+
+
+def is_legal_topic_name(name: str) -> bool:
+    """A name becomes a folder's, so this also keeps a client inside the data folder."""
+    return _TOPIC_NAME.fullmatch(name) is not None and name not in (".", "..")
+
+
+def format_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

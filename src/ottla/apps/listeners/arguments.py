@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ottla.client.errors import InvalidUse
+from ottla.client.producer.admission import check_topic_name
 from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.producer.delivery import Delivery
 from ottla.client.producer.draft import Headers, encode_headers
@@ -18,12 +18,6 @@ from ottla.client.producer.later import Later, check_cancellation, check_delay
 
 OUTBOX_BYTES = 64 << 20
 _MESSAGE_OVERHEAD_BYTES = 200
-_TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
-
-
-def check_topic(name: object) -> None:
-    if not (isinstance(name, str) and _TOPIC_NAME.fullmatch(name)):
-        raise InvalidUse(f"{name!r:.300} cannot name a topic. Use up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'.")
 
 
 class Message(NamedTuple):
@@ -101,7 +95,7 @@ class Outbox:
     def _check(self, topic: str) -> None:
         if self._is_sealed:
             raise InvalidUse("this outbox's handler has returned, so nothing more can be sent. Send before returning.")
-        check_topic(topic)
+        check_topic_name(topic)
 
     def _add(self, output: Output, size_bytes: int) -> None:
         if self._size_bytes + size_bytes > OUTBOX_BYTES:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
-from ottla.apps.listeners.arguments import check_topic
 from ottla.apps.listeners.ledger import Order
 from ottla.apps.listeners.signature import Signature
 from ottla.client.errors import InvalidUse
+from ottla.client.producer.admission import check_topic_name
 
 Seconds = float | timedelta
 Start = int | Literal["earliest", "latest"] | None
@@ -52,11 +52,11 @@ def check(plan: Plan) -> None:
     if not plan.topics:
         raise InvalidUse('it has no topic. Name one, as in @app.listener("orders", group_id="billing").')
     for topic in plan.topics:
-        check_topic(topic)
+        check_topic_name(topic)
     if plan.order not in ("partition", "key", None):
         raise InvalidUse(f'order={plan.order!r} is not known. Use "partition", "key" or None.')
     if not isinstance(plan.dead_letter, bool):
-        check_topic(plan.dead_letter)
+        check_topic_name(plan.dead_letter)
     if not isinstance(plan.exactly_once, bool):
         raise InvalidUse(f"exactly_once={plan.exactly_once!r} must be True or False.")
     reads_aborted = plan.options.get("isolation_level") == "read_uncommitted"

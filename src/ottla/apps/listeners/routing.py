@@ -18,11 +18,12 @@ from ottla.apps.dead_letters import (
     failure_headers,
     read_dead_letter,
 )
-from ottla.apps.listeners.arguments import Message, check_topic
+from ottla.apps.listeners.arguments import Message
 from ottla.apps.listeners.outcome import ListenerFailed, Success
 from ottla.apps.listeners.plan import Plan
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.errors import BrokerError, ClientError, OutcomeUnknown, TimedOut
+from ottla.client.producer.admission import check_topic_name
 from ottla.host import Clock
 from ottla.host.limited_log import LimitedLog
 from ottla.protocol.errors import ErrorCode
@@ -44,9 +45,9 @@ def retry_topic(topic: str, delay_ms: int) -> str:
 def check_names(plan: Plan) -> None:
     for topic in plan.topics:
         for delay_ms in plan.retry_topics_ms:
-            check_topic(retry_topic(topic, delay_ms))
+            check_topic_name(retry_topic(topic, delay_ms))
         if plan.dead_letter is True:
-            check_topic(dead_letter_topic(topic))
+            check_topic_name(dead_letter_topic(topic))
 
 
 def may_pass(error: ClientError) -> bool:

@@ -2,8 +2,9 @@
 
 from ottla.broker.services import Call, Services
 from ottla.metadata.image import TopicImage
-from ottla.metadata.names import INTERNAL_TOPICS, is_legal_topic_name
+from ottla.metadata.names import INTERNAL_TOPICS
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.ids import is_legal_topic_name
 from ottla.protocol.messages.describe_topic_partitions import (
     Cursor,
     DescribedPartition,

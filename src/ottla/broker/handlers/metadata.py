@@ -6,9 +6,10 @@ from collections.abc import Awaitable
 from ottla.broker.services import Call, Services
 from ottla.metadata.changes import Draft
 from ottla.metadata.image import NO_BROKER, TopicImage
-from ottla.metadata.names import INTERNAL_TOPICS, is_legal_topic_name
+from ottla.metadata.names import INTERNAL_TOPICS
 from ottla.metadata.topics import create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
+from ottla.protocol.ids import is_legal_topic_name
 from ottla.protocol.messages.metadata import (
     BrokerMetadata,
     MetadataRequest,

@@ -8,7 +8,7 @@ import os.path
 from collections.abc import Iterable
 from http import HTTPStatus
 
-from ottla.broker.listeners import CannotListen, Listeners, format_address
+from ottla.broker.listeners import CannotListen, Listeners, listening_address
 from ottla.broker.metrics.collection import broker_lines, disk_lines
 from ottla.broker.metrics.exposition import CONTENT_TYPE, Lines, gauge, histograms
 from ottla.broker.metrics.http import MAX_CONNECTIONS, Page, Site, plain
@@ -45,7 +45,7 @@ class Monitor:
 
     @property
     def url(self) -> str:
-        return f"http://{format_address(self._broker.settings.metrics_host, self.port)}/metrics"
+        return f"http://{listening_address(self._broker.settings.metrics_host, self.port)}/metrics"
 
     async def start(self) -> None:
         host = self._broker.settings.metrics_host.strip("[]")
@@ -58,7 +58,7 @@ class Monitor:
                 if is_taken
                 else f"{getattr(error, 'strerror', 'that is no host name')}. Check metrics.host and metrics.port"
             )
-            raise CannotListen(f"cannot serve metrics on {format_address(host, self.port)}: {advice}.") from error
+            raise CannotListen(f"cannot serve metrics on {listening_address(host, self.port)}: {advice}.") from error
         self.port = self._server.port
         await self._server.start()
         self._broker.tasks.spawn(self._keep_taking_pulse())

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ottla.broker.settings.values import check_plain
+from ottla.protocol.ids import format_address
 from ottla.textfiles.entry import Entry, shown
 
 # Read here and kept nowhere: once the listeners are known, these have nothing more to say.
@@ -39,8 +40,7 @@ class Listener(msgspec.Struct, frozen=True):
         return self.host in ("", "0.0.0.0") or (":" in self.host and not self.host.strip("0:"))
 
     def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.name}://{host}:{self.port}"
+        return f"{self.name}://{format_address(self.host, self.port)}"
 
 
 class Listeners(msgspec.Struct, frozen=True):

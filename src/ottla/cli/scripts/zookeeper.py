@@ -10,6 +10,7 @@ from ottla.metadata.stores.zookeeper.connect import Connect, parse_connect
 from ottla.metadata.stores.zookeeper.layout import BROKER_IDS
 from ottla.metadata.stores.zookeeper.registration import registered_ids
 from ottla.metadata.stores.zookeeper.session import Session, together
+from ottla.protocol.ids import format_address
 
 _TIMEOUT_MS = 6000
 _INSTEAD = "or name a broker with --bootstrap-server."
@@ -26,7 +27,7 @@ class _Registration(msgspec.Struct):
     def addresses(self) -> list[tuple[str, str]]:
         """Each with its security protocol."""
         if not self.endpoints and self.host:
-            return [("PLAINTEXT", f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}")]
+            return [("PLAINTEXT", format_address(self.host, self.port))]
         listeners = (endpoint.partition("://") for endpoint in self.endpoints)
         return [(self.listener_security_protocol_map.get(name, name), address) for name, _, address in listeners]
 

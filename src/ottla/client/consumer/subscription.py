@@ -8,12 +8,11 @@ from ottla.client.cluster import Cluster
 from ottla.client.consumer.config import ConsumerConfig
 from ottla.client.consumer.waiting import Signal
 from ottla.client.errors import BrokerError, InvalidUse
-
-_TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
+from ottla.protocol.ids import is_legal_topic_name
 
 
 def check_topic(name: object) -> str:
-    if not isinstance(name, str) or not _TOPIC_NAME.fullmatch(name):
+    if not isinstance(name, str) or not is_legal_topic_name(name):
         raise InvalidUse(
             f"{name!r} cannot name a topic. Use up to 249 letters, digits, dots, underscores and hyphens, "
             "or pass a regular expression as pattern=."

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from ottla.metadata.image import Endpoint, PartitionState, TopicImage
+from ottla.metadata.image import PartitionState, TopicImage
 from ottla.metadata.store import Member
 from ottla.metadata.stores.zookeeper.layout import TOPIC_CONFIGS, TOPICS
 from ottla.metadata.stores.zookeeper.operations import MAX_DATA_BYTES, Create, Delete, Operation, Set
-from ottla.protocol.ids import format_id
+from ottla.protocol.ids import format_address, format_id
 
 _SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
@@ -25,7 +25,9 @@ def broker(member: Member, now_s: float) -> bytes:
         version=5,
         host=plain.host if plain else None,
         port=plain.port if plain else -1,
-        endpoints=[f"{name}://{_address(endpoint)}" for name, endpoint in member.endpoints.items()],
+        endpoints=[
+            f"{name}://{format_address(endpoint.host, endpoint.port)}" for name, endpoint in member.endpoints.items()
+        ],
         listener_security_protocol_map=protocols,
         **({} if member.rack is None else {"rack": member.rack}),
         jmx_port=-1,
@@ -119,10 +121,6 @@ def _state(state: PartitionState, controller_epoch: int) -> bytes:
         leader_epoch=state.leader_epoch,
         isr=state.isr,
     )
-
-
-def _address(endpoint: Endpoint) -> str:
-    return f"[{endpoint.host}]:{endpoint.port}" if ":" in endpoint.host else f"{endpoint.host}:{endpoint.port}"
 
 
 def _json(**fields: object) -> bytes:
