@@ -1,5 +1,7 @@
 """What can go wrong for a client, and what to do about it."""
 
+from collections.abc import Container, Iterator
+
 from ottla.client.records import ConsumerRecord, Position, TopicPartition
 from ottla.errors import OttlaError
 from ottla.protocol.errors import ErrorCode
@@ -179,3 +181,19 @@ class CommitFailed(ClientError):
 def check(code: int, subject: object, message: str | None = None) -> None:
     if code:
         raise BrokerError(code, subject, message)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error itself, and then each that led to it."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def broker_error(error: BaseException) -> BrokerError | None:
+    """The broker's answer that is this error or led to it, as it does to a producer's."""
+    return next((cause for cause in causes(error) if isinstance(cause, BrokerError)), None)
+
+
+def has_code(error: BaseException, codes: Container[int]) -> bool:
+    return (answer := broker_error(error)) is not None and answer.code in codes

@@ -2,7 +2,15 @@
 
 import msgspec
 
-from ottla.client.errors import AuthenticationFailed, BrokerError, Disconnected, OutcomeUnknown, TimedOut, Unreachable
+from ottla.client.errors import (
+    AuthenticationFailed,
+    BrokerError,
+    Disconnected,
+    OutcomeUnknown,
+    TimedOut,
+    Unreachable,
+    has_code,
+)
 from ottla.errors import OttlaError
 from ottla.protocol.errors import ErrorCode
 
@@ -47,11 +55,8 @@ class Failure(msgspec.Struct, frozen=True):
         return KINDS[self.code][1]
 
 
-def is_denial(error: BaseException | None) -> bool:
-    """A producer's error has the broker's as its cause."""
-    if isinstance(error, BrokerError):
-        return error.code in _DENIALS
-    return error is not None and is_denial(error.__cause__)
+def is_denial(error: BaseException) -> bool:
+    return has_code(error, _DENIALS)
 
 
 def failure_of(error: OttlaError) -> Failure:

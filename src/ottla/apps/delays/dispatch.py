@@ -18,7 +18,15 @@ from ottla.apps.delays.topics import create_dead_letter_topic
 from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.cluster import Cluster
 from ottla.client.config import ClientConfig
-from ottla.client.errors import BrokerError, ClientError, NotDelivered, TimedOut, TransactionAborted
+from ottla.client.errors import (
+    BrokerError,
+    ClientError,
+    NotDelivered,
+    TimedOut,
+    TransactionAborted,
+    broker_error,
+    has_code,
+)
 from ottla.client.options import resolve
 from ottla.client.records import TopicPartition
 from ottla.host import Host
@@ -50,7 +58,7 @@ class Dispatcher:
         creates_target: bool,
     ) -> None:
         self._admin, self._journal, self._source, self._partition = admin, journal, source, partition
-        self._clock, self._timetable = host.clock, journal.timetable
+        self._timetable = journal.timetable
         config = resolve(ClientConfig, None, {**options, "metadata_max_age_ms": _METADATA_AGE_MS})
         self._lookout = Cluster(host, config, creates_topics=creates_target)
         self._lookout.use_topic(source.target)
@@ -146,12 +154,12 @@ class Dispatcher:
         return placed, dict(condemned)
 
     async def _take_failure(self, error: ClientError, due: list[Filed]) -> None:
-        if (rejection := _rejection(error)) is None:
+        if not has_code(error, _REJECTIONS):
             self.delivery.note(error)
         elif len(due) > 1:
             self._max_records = len(due) // 2
         else:
-            await self._journal.commit([_condemned(due[0], f"the topic does not take it: {rejection}")])
+            await self._journal.commit([_condemned(due[0], f"the topic does not take it: {broker_error(error)}")])
 
     async def bury(self) -> None:
         """One transaction's worth of dead letters."""
@@ -182,9 +190,3 @@ class Dispatcher:
 
 def _condemned(filed: Filed, problem: str) -> Write:
     return state.key_of(filed.number), state.encode(replace(filed.entry, due_ms=0, delay_id=None, problem=problem))
-
-
-def _rejection(error: BaseException | None) -> BrokerError | None:
-    while error is not None and not isinstance(error, BrokerError):
-        error = error.__cause__
-    return error if error is not None and error.code in _REJECTIONS else None

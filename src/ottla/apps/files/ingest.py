@@ -13,7 +13,14 @@ from ottla.apps.files.follower import Follower
 from ottla.apps.files.plan import Plan
 from ottla.apps.files.spools import Spools
 from ottla.apps.files.tails import Tails
-from ottla.client.errors import AuthenticationFailed, BrokerError, ClientError, InvalidUse, ProducerFenced
+from ottla.client.errors import (
+    AuthenticationFailed,
+    ClientError,
+    InvalidUse,
+    ProducerFenced,
+    causes,
+    has_code,
+)
 from ottla.client.producer.blocking import Producer
 from ottla.errors import OttlaError
 from ottla.protocol.errors import ErrorCode
@@ -157,13 +164,7 @@ def run(plan: Plan, options: Mapping[str, Any]) -> int:
         ingest = Ingest(plan, options)
         try:
             with ingest:
-                while True:
-                    if ingest.step():
-                        continue
-                    if plan.runs_once:
-                        ingest.report_leftovers()
-                        return ingest.entries
-                    time.sleep(_IDLE_PAUSE_S)
+                return _follow(ingest, plan.runs_once)
         except ClientError as error:
             has_timed_out = (time.monotonic() - ingest.began_at_s) * 1000 >= TRANSACTION_TIMEOUT_MS
             if isinstance(error, ProducerFenced) and not has_timed_out:
@@ -176,9 +177,15 @@ def run(plan: Plan, options: Mapping[str, Any]) -> int:
             time.sleep(_RETRY_PAUSE_S)
 
 
-def _is_lasting(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, BrokerError):
-        if isinstance(error, AuthenticationFailed | InvalidUse):
-            return True
-        error = error.__cause__
-    return error is not None and error.code in _LASTING
+def _follow(ingest: Ingest, runs_once: bool) -> int:
+    while True:
+        if ingest.step():
+            continue
+        if runs_once:
+            ingest.report_leftovers()
+            return ingest.entries
+        time.sleep(_IDLE_PAUSE_S)
+
+
+def _is_lasting(error: ClientError) -> bool:
+    return has_code(error, _LASTING) or any(isinstance(one, AuthenticationFailed | InvalidUse) for one in causes(error))

@@ -10,11 +10,11 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ottla.apps.listeners.outcome import ListenerFailed, Outcome, Success, error_codes, is_refusal
+from ottla.apps.listeners.outcome import ListenerFailed, Outcome, Success, is_refusal
 from ottla.apps.listeners.plan import Plan
 from ottla.apps.listeners.routing import Routing
 from ottla.client.consumer.asynchronous import AsyncConsumer
-from ottla.client.errors import ClientError, OutcomeUnknown, ProducerFenced, TransactionAborted
+from ottla.client.errors import ClientError, OutcomeUnknown, ProducerFenced, TransactionAborted, has_code
 from ottla.client.producer.asynchronous import AsyncProducer
 from ottla.client.records import Position, TopicPartition
 from ottla.host import Clock
@@ -146,7 +146,7 @@ class ExactlyOnce:
             else:
                 raise ListenerFailed(f"listener {name} cannot store a dead letter: {error}") from error
             return
-        if not isinstance(error, TransactionAborted) or any(code in _DENIALS for code in error_codes(error)):
+        if not isinstance(error, TransactionAborted) or has_code(error, _DENIALS):
             raise ListenerFailed(f"listener {name} cannot commit its transactions: {error}") from error
         self._routing.warn(f"writes a transaction again: {error}")
         await self._clock.sleep(_PAUSE_MS)

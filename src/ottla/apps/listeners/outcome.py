@@ -2,12 +2,12 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from ottla.apps.dead_letters import RawRecord
 from ottla.apps.listeners.arguments import Message, Output
-from ottla.client.errors import BrokerError, ClientError, InvalidUse, NotDelivered
+from ottla.client.errors import ClientError, InvalidUse, NotDelivered, has_code
 from ottla.client.records import Position, TopicPartition
 from ottla.errors import OttlaError
 from ottla.protocol.errors import ErrorCode
@@ -61,21 +61,13 @@ class Store(Protocol):
     async def close(self, timeout_s: float) -> None: ...
 
 
-def error_codes(error: BaseException | None) -> Iterator[int]:
-    """Of the brokers' answers that led to an error."""
-    while error is not None:
-        if isinstance(error, BrokerError):
-            yield error.code
-        error = error.__cause__
-
-
 def is_refusal(error: ClientError) -> bool:
     """Whether a record could not be sent because of what it is, so that sending it again is of no use."""
     if isinstance(error, InvalidUse) or (isinstance(error, NotDelivered) and error.__cause__ is None):
         return True
-    return not _FAULTS_OF_A_RECORD.isdisjoint(error_codes(error))
+    return has_code(error, _FAULTS_OF_A_RECORD)
 
 
 def may_be_for_another(refusal: ClientError) -> bool:
     """Whether the record may only have shared a batch with the one that is at fault."""
-    return not _SHARED_FAULTS.isdisjoint(error_codes(refusal))
+    return has_code(refusal, _SHARED_FAULTS)
