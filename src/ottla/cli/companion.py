@@ -19,6 +19,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from ottla.cli.background.detaching import PYTHON_MODULE
+from ottla.cli.stopping import stop_on_signal
 from ottla.errors import OttlaError
 from ottla.host.loop import fastest_loop
 
@@ -153,9 +154,7 @@ def run_companion(kind: type[T], work: Callable[[T, asyncio.Event], Awaitable[No
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
     async def was_stopped() -> bool:
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        stop = stop_on_signal()
         await work(orders, stop)
         return stop.is_set()
 

@@ -6,7 +6,6 @@ import gc
 import logging
 import os
 import resource
-import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from ottla.cli.log_format import reformat_log
 from ottla.cli.own_console import check_console, console_beside_broker, wants_console
 from ottla.cli.scheduling import scheduling
 from ottla.cli.services import log_to
+from ottla.cli.stopping import stop_on_signal
 from ottla.cli.version import version_line
 from ottla.host import system_host
 from ottla.host.loop import fastest_loop
@@ -78,9 +78,7 @@ def serve(settings: Settings, extras: Extras) -> None:
 
 
 async def _serve(settings: Settings, extras: Extras) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_on_signal()
     if extras.is_supervised:
         when_parent_ends(stop.set)
     host = system_host()

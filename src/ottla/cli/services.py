@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 
 from ottla.cli.log_format import formatter
-from ottla.cli.records.stopping import terminable
+from ottla.cli.stopping import terminable
 
 
 def log_to(*handlers: logging.Handler, names_process: bool = False) -> None:

@@ -41,7 +41,7 @@ class Target(NamedTuple):
 
     def run(self, work: Callable[[AsyncAdmin], Awaitable[T]]) -> T:
         """Runs `work` with an admin client. Where nothing listens, it fails at once. A signal cancels the work."""
-        from ottla.cli.records.stopping import run_terminable
+        from ottla.cli.stopping import run_terminable
         from ottla.client.admin.asynchronous import AsyncAdmin
 
         async def connected() -> T:

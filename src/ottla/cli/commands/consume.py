@@ -81,7 +81,7 @@ def consume(
     from ottla.cli.records.layouts import Layout, json_layout, text_layout
     from ottla.cli.records.outlet import standard_outlet
     from ottla.cli.records.showing import Request, show_records
-    from ottla.cli.records.stopping import terminable
+    from ottla.cli.stopping import terminable
     from ottla.operations.internal_records import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 
     edges: dict[Point, bool] = {"beginning": from_beginning, "end": from_end}

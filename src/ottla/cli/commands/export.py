@@ -42,7 +42,7 @@ def export(
     from ottla.cli.records.layouts import export_layout
     from ottla.cli.records.outlet import file_outlet, standard_outlet
     from ottla.cli.records.showing import Request, show_records
-    from ottla.cli.records.stopping import terminable
+    from ottla.cli.stopping import terminable
 
     request = Request(*selection, *chosen_range(offset, since, last, until), uncommitted)
     opened = contextlib.nullcontext(standard_outlet()) if output == "-" else file_outlet(output)

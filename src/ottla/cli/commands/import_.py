@@ -35,7 +35,7 @@ def import_(
     """
     from ottla.cli.records.export_format import Importer
     from ottla.cli.records.loading import import_lines
-    from ottla.cli.records.stopping import terminable
+    from ottla.cli.stopping import terminable
 
     read = Importer(keeps_partitions=not repartition, keeps_timestamps=not new_timestamps)
     with terminable():

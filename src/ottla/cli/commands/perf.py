@@ -66,7 +66,7 @@ def perf(
 
     from ottla.cli.records.measuring import Trial, Workload, temporary_topic
     from ottla.cli.records.sending import sending_options
-    from ottla.cli.records.stopping import terminable
+    from ottla.cli.stopping import terminable
 
     if size > _MAX_SIZE_BYTES:
         raise click.BadParameter(f"it is over {format_size(_MAX_SIZE_BYTES)}.", param_hint="--size")

@@ -76,7 +76,7 @@ def produce(
     """
     from ottla.cli.records.line_format import LineFormat, Outgoing
     from ottla.cli.records.loading import TextReader, produce_text
-    from ottla.cli.records.stopping import terminable
+    from ottla.cli.stopping import terminable
     from ottla.client.producer.later import Later
 
     if key_separator and (key is not None or whole):

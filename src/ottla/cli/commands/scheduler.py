@@ -32,12 +32,11 @@ def scheduler(target: Target, session_timeout: int, create_topics: bool) -> None
       ottla scheduler --command-config scheduler.properties --no-create-topics
     """
     import asyncio
-    import contextlib
     import logging
-    import signal
 
     from ottla.apps.delays.scheduler import Scheduler
     from ottla.cli.services import log_to
+    from ottla.cli.stopping import stop_on_signal
     from ottla.host.loop import fastest_loop
 
     if not 100 <= session_timeout < 2**31:
@@ -46,10 +45,7 @@ def scheduler(target: Target, session_timeout: int, create_topics: bool) -> None
     log_to(logging.StreamHandler())
 
     async def schedule() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task instead.
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        stop = stop_on_signal()
         logging.info("the scheduler is watching for topics named ottla.delayed.*")
         await Scheduler(target.options(), session_timeout_ms=session_timeout, creates_targets=create_topics).run(stop)
 

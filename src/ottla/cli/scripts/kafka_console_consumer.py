@@ -7,12 +7,12 @@ from typing import Any
 from ottla.cli.output import note
 from ottla.cli.records.outlet import standard_outlet
 from ottla.cli.records.receiving import ByteConsumer, Receiving, open_consumer
-from ottla.cli.records.stopping import terminable
 from ottla.cli.scripts.client_properties import client_options, file_properties
 from ottla.cli.scripts.connecting import CLUSTER_FLAGS, target_of
 from ottla.cli.scripts.flags import BadFlags, Flag, Given
 from ottla.cli.scripts.formatters import FORMATTER_FLAGS, formatter_of
 from ottla.cli.scripts.running import script
+from ottla.cli.stopping import terminable
 from ottla.client.consumer.config import ConsumerConfig
 from ottla.client.records import TopicPartition
 

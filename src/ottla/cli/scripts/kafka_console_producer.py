@@ -13,11 +13,11 @@ from ottla.cli.output import note
 from ottla.cli.records.line_format import LineFormat, MissingSeparator
 from ottla.cli.records.sending import Line, Sending
 from ottla.cli.records.sources import BadInput, Sources
-from ottla.cli.records.stopping import terminable
 from ottla.cli.scripts.client_properties import client_options, is_true, plugin_properties
 from ottla.cli.scripts.connecting import CLUSTER_FLAGS, target_of
 from ottla.cli.scripts.flags import BadFlags, Flag, Given
 from ottla.cli.scripts.running import script
+from ottla.cli.stopping import terminable
 from ottla.client.options import from_entries
 from ottla.client.producer.config import ProducerConfig
 from ottla.textfiles.entry import Entry, shown

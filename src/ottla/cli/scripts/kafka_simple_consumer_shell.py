@@ -4,11 +4,11 @@ from ottla.cli.output import note, say
 from ottla.cli.records.layouts import Layout
 from ottla.cli.records.outlet import standard_outlet
 from ottla.cli.records.receiving import Receiving, find_range, open_consumer
-from ottla.cli.records.stopping import terminable
 from ottla.cli.scripts.connecting import CLUSTER_FLAGS, target_of
 from ottla.cli.scripts.flags import BadFlags, Flag, Given
 from ottla.cli.scripts.formatters import FORMATTER_FLAGS, formatter_of
 from ottla.cli.scripts.running import script
+from ottla.cli.stopping import terminable
 from ottla.cli.target import Target
 from ottla.operations.reading import AtOffset, Start
 from ottla.operations.topics import select_partitions

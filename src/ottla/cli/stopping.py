@@ -44,6 +44,15 @@ def run_terminable(work: Coroutine[Any, Any, T]) -> T:
     return result
 
 
+def stop_on_signal() -> asyncio.Event:
+    """An event of the running loop, which SIGTERM and Ctrl-C set from now on."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl-C cancels the task instead.
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
 @contextlib.contextmanager
 def _on_sigterm(react: Callable[[], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
