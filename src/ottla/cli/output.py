@@ -1,5 +1,6 @@
 """What commands print: lines and tables for people, JSON for scripts. No control character gets through raw."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 
 import click
@@ -64,6 +65,18 @@ def size_cell(size_bytes: int | None) -> str | None:
 
 def duration_cell(seconds: float | None) -> str | None:
     return None if seconds is None else format_duration(seconds * 1000)
+
+
+def age_cell(since_ms: int | None) -> str | None:
+    return None if since_ms is None else duration_cell(max(time.time() - since_ms / 1000, 0))
+
+
+def text_cell(data: bytes | None) -> str | None:
+    return None if data is None else data.decode(errors="backslashreplace")
+
+
+def cut_cell(text: str | None, width: int) -> str | None:
+    return f"{text[: width - 3]}..." if text and len(text) > width else text
 
 
 def _cell(value: object) -> str:

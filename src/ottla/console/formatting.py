@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -55,13 +55,6 @@ def moment(at_ms: int | None, with_ms: bool = False) -> str:
     except (ValueError, OverflowError, OSError):
         return str(at_ms)
     return f"{text}.{at_ms % 1000:03}" if with_ms else text
-
-
-def iso_time(at_ms: int) -> str:
-    try:
-        return f"{datetime.fromtimestamp(at_ms // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at_ms % 1000:03}Z"
-    except (ValueError, OverflowError, OSError):
-        return str(at_ms)
 
 
 def setting_hint(value: str | None, name: str) -> str:

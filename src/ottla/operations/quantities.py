@@ -1,7 +1,7 @@
 """Durations, times and sizes: read as people type them, and written as people read them."""
 
 import re
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from ottla.errors import OttlaError
 
@@ -93,6 +93,14 @@ def format_duration(duration_ms: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2])
+
+
+def format_utc(at_ms: int) -> str:
+    """A producer may have put any number in a record, and one that is no date stays a number."""
+    try:
+        return f"{datetime.fromtimestamp(at_ms // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at_ms % 1000:03}Z"
+    except (ValueError, OverflowError, OSError):
+        return str(at_ms)
 
 
 def format_size(size_bytes: float) -> str:

@@ -11,7 +11,7 @@ import click
 
 from ottla.cli.completing import topic_names
 from ottla.cli.exits import Exit, Failure
-from ottla.cli.output import json_option, note, print_json, print_table, size_cell
+from ottla.cli.output import cut_cell, json_option, note, print_json, print_table, size_cell, text_cell
 from ottla.cli.target import Target, connects
 from ottla.operations.quantities import counted, format_duration
 
@@ -66,23 +66,18 @@ def list_(target: Target, topics: tuple[str, ...], delay_id: str | None, limit: 
         note(f"There are no pending records{'' if delay_id is None else ' with that id'}.")
 
 
-def _text(data: bytes | None) -> str | None:
-    return None if data is None else data.decode(errors="backslashreplace")
-
-
 def _plain(record: PendingRecord) -> dict[str, object]:
     fields = {name: getattr(record, name) for name in record.__struct_fields__}
-    fields["headers"] = [[_text(name), _text(value)] for name, value in record.headers]
-    return {name: _text(value) if isinstance(value, bytes) else value for name, value in fields.items()}
+    fields["headers"] = [[text_cell(name), text_cell(value)] for name, value in record.headers]
+    return {name: text_cell(value) if isinstance(value, bytes) else value for name, value in fields.items()}
 
 
 def _row(record: PendingRecord) -> tuple[object, ...]:
     left_ms = record.deliver_at_ms - time.time() * 1000
     due = datetime.fromtimestamp(record.deliver_at_ms // 1000).isoformat()
     when = ("malformed", None) if record.problem else (due, format_duration(left_ms) if left_ms > 0 else "overdue")
-    key = _text(record.key) or ""
-    key = key if len(key) <= _CELL_WIDTH else key[: _CELL_WIDTH - 3] + "..."
-    return record.topic, *when, _text(record.delay_id), key, size_cell(len(record.value or b""))
+    key = cut_cell(text_cell(record.key), _CELL_WIDTH)
+    return record.topic, *when, text_cell(record.delay_id), key, size_cell(len(record.value or b""))
 
 
 @delayed.command()

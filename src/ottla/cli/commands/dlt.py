@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,18 @@ import click
 from ottla.cli.completing import topic_names
 from ottla.cli.confirming import confirm, yes_option
 from ottla.cli.exits import Failure
-from ottla.cli.output import duration_cell, json_option, note, plain, print_facts, print_json, print_table, say
+from ottla.cli.output import (
+    age_cell,
+    cut_cell,
+    json_option,
+    note,
+    plain,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+    text_cell,
+)
 from ottla.cli.target import Target, connects
 from ottla.cli.values import Parsed
 from ottla.operations.quantities import counted
@@ -112,18 +122,10 @@ def _summarize(target: Target, as_json: bool) -> None:
     if as_json:
         print_json(topics)
     elif topics:
-        rows = ((one.name, one.waiting, one.redriven, one.newest_ms and _age(one.newest_ms)) for one in topics)
+        rows = ((one.name, one.waiting, one.redriven, one.newest_ms and age_cell(one.newest_ms)) for one in topics)
         print_table(("TOPIC", ">WAITING", ">REDRIVEN", ">NEWEST"), rows)
     else:
         note("There is no dead-letter topic.")
-
-
-def _age(timestamp: int) -> str | None:
-    return duration_cell(max(time.time() - timestamp / 1000, 0))
-
-
-def _text(data: bytes | None) -> str | None:
-    return None if data is None else data.decode(errors="backslashreplace")
 
 
 def _cells(listed: Listed) -> dict[str, str | None]:
@@ -131,22 +133,21 @@ def _cells(listed: Listed) -> dict[str, str | None]:
     record, origin = letter.record, letter.origin
     return {
         "Letter": f"{record.partition}:{record.offset}",
-        "Age": _age(record.timestamp),
+        "Age": age_cell(record.timestamp),
         "State": "redriven" if listed.is_redriven else "waiting",
         "Group": letter.group_id,
         "Origin": origin.topic and f"{origin.topic}-{origin.partition}@{origin.offset}",
-        "Key": _text(record.key),
+        "Key": text_cell(record.key),
         "Error": ": ".join(filter(None, [(letter.exception or "").rpartition(".")[2], letter.message])),
     }
 
 
 def _row(listed: Listed) -> list[str | None]:
-    cells = _cells(listed).values()
-    return [f"{cell[: _CELL_CHARACTERS - 3]}..." if cell and len(cell) > _CELL_CHARACTERS else cell for cell in cells]
+    return [cut_cell(cell, _CELL_CHARACTERS) for cell in _cells(listed).values()]
 
 
 def _describe(listed: Listed) -> None:
-    print_facts({**_cells(listed), "Value": _text(listed.letter.record.value)})
+    print_facts({**_cells(listed), "Value": text_cell(listed.letter.record.value)})
     for line in (listed.letter.stack_trace or "").splitlines():
         say(f"    {line.expandtabs(4)}")
     say()
@@ -157,8 +158,8 @@ def _as_json(listed: Listed) -> dict[str, object]:
     record = letter.record
     return {
         **{name: getattr(record, name) for name in ("topic", "partition", "offset", "timestamp")},
-        "key": _text(record.key),
-        "value": _text(record.value),
+        "key": text_cell(record.key),
+        "value": text_cell(record.value),
         "is_redriven": listed.is_redriven,
         **{name: plain(getattr(letter, name)) for name in letter.__struct_fields__ if name != "record"},
     }

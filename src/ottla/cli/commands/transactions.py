@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
 import click
@@ -10,7 +9,7 @@ import click
 from ottla.cli.completing import topic_names
 from ottla.cli.confirming import confirm, yes_option
 from ottla.cli.exits import check_results
-from ottla.cli.output import duration_cell, json_option, note, print_json, print_table
+from ottla.cli.output import age_cell, duration_cell, json_option, note, print_json, print_table
 from ottla.cli.target import Target, connects
 from ottla.operations.quantities import counted
 
@@ -69,12 +68,8 @@ def _is_open(state: str) -> bool:
     return state == "Ongoing" or state.startswith("Prepare")
 
 
-def _age(since_ms: int | None) -> str | None:
-    return None if since_ms is None else duration_cell(max(time.time() - since_ms / 1000, 0))
-
-
 def _row(one: TransactionDescription) -> tuple[object, ...]:
-    age, timeout = _age(one.started_ms if _is_open(one.state) else None), duration_cell(one.timeout_ms / 1000)
+    age, timeout = age_cell(one.started_ms if _is_open(one.state) else None), duration_cell(one.timeout_ms / 1000)
     return one.transactional_id, one.state, one.producer_id, one.producer_epoch, age, timeout, one.partitions
 
 
@@ -97,7 +92,7 @@ def _show_hanging(
     elif found:
         print_table(
             ("TOPIC", ">PARTITION", ">START-OFFSET", ">PRODUCER", ">IDLE-FOR"),
-            ((one.topic, one.partition, one.start_offset, one.producer_id, _age(one.since_ms)) for one in found),
+            ((one.topic, one.partition, one.start_offset, one.producer_id, age_cell(one.since_ms)) for one in found),
         )
     else:
         note("No hanging transaction was found.")

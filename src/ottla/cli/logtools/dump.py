@@ -5,13 +5,13 @@ import json
 import struct
 import sys
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ottla.cli.logtools.places import Partition, base_offset_of
 from ottla.cli.logtools.scanning import SegmentFile, Stretch
 from ottla.cli.output import visible
 from ottla.operations.internal_records import decode_internal
+from ottla.operations.quantities import format_utc
 from ottla.protocol.batch import (
     COMPRESSION_BITS,
     CONTROL,
@@ -152,12 +152,5 @@ def _lines(batch: Fields) -> Iterator[str]:
     for record in batch.get("records", ()):
         rest = (item for item in record.items() if item[0] not in ("offset", "timestamp"))
         shown = " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in rest)
-        yield f"  {record['offset']}  {_time(record['timestamp'])}  {shown}"
-
-
-def _time(timestamp_ms: int) -> str:
-    try:
-        moment = datetime.fromtimestamp(timestamp_ms // 1000, UTC)
-    except (ValueError, OverflowError, OSError):
-        return str(timestamp_ms)
-    return f"{moment:%Y-%m-%dT%H:%M:%S}.{timestamp_ms % 1000:03}Z" if timestamp_ms >= 0 else str(timestamp_ms)
+        time = format_utc(record["timestamp"]) if record["timestamp"] >= 0 else record["timestamp"]
+        yield f"  {record['offset']}  {time}  {shown}"

@@ -8,9 +8,8 @@ from ottla.client.admin.asynchronous import AsyncAdmin
 from ottla.client.admin.commits import Offsets
 from ottla.client.admin.descriptions import GroupDescription, Partitions
 from ottla.client.records import TopicPartition, by_topic
+from ottla.operations.doctor.groups import REBALANCING
 from ottla.operations.lag import GroupLag, measure_lag
-
-_REBALANCING = ("PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling")
 
 
 async def describe_groups(admin: AsyncAdmin, given: Given) -> bool:
@@ -37,7 +36,7 @@ def _note_state(group: GroupDescription) -> None:
     if group.state == "Empty":
         note("")
         note(f"Consumer group '{group.group_id}' has no active members.")
-    elif group.state in _REBALANCING:
+    elif group.state in REBALANCING:
         note("")
         note(f"Warning: Consumer group '{group.group_id}' is rebalancing.")
 

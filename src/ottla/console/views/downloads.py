@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ottla.console.formatting import iso_time
 from ottla.console.patience import patience
 from ottla.console.payloads import Payload, ShownRecord, shown
 from ottla.console.views.records import RecordQuery, Selection, find_record, reader_for, select
 from ottla.console.views.shapes import Count
 from ottla.console.watch import Watch
+from ottla.operations.quantities import format_utc
 from ottla.operations.reading import AtOffset, Last, Reader, Stretches, locate, read_stretches
 
 _COLUMNS = ("partition", "offset", "timestamp", "key", "value", "headers", "key_encoding", "value_encoding")
@@ -75,7 +75,7 @@ def _cells(record: ShownRecord) -> list[str]:
 
     headers = msgspec.json.encode([(name, value and value.data) for name, value in record.headers]).decode()
     encodings = [part.encoding if part else "null" for part in (record.key, record.value)]
-    place = [str(record.partition), str(record.offset), iso_time(record.timestamp)]
+    place = [str(record.partition), str(record.offset), format_utc(record.timestamp)]
     return [*place, data(record.key), data(record.value), headers if record.headers else "", *encodings]
 
 
