@@ -1,9 +1,12 @@
 """An open file's text by offset, whether it is plain or gzip."""
 
 import gzip
+import logging
 import os
 import re
 import zlib
+
+logger = logging.getLogger("ottla.ingest")
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _STEP_BYTES = 1 << 18
@@ -60,3 +63,23 @@ class Contents:
             self.flaw = f"its gzip data is damaged ({error})"
         self._window, self._window_offset = b"".join(parts)[offset - start :], min(offset, end)
         return self._window[:size]
+
+
+class Opener:
+    """Remembers which files cannot be opened, and warns of each once."""
+
+    def __init__(self) -> None:
+        self.unreadable: set[str] = set()
+
+    def open(self, path: str) -> Contents | None:
+        try:
+            contents = Contents(path)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if path not in self.unreadable:
+                self.unreadable.add(path)
+                logger.warning("cannot open %s: %s. It is read once that is mended.", path, error.strerror)
+            return None
+        self.unreadable.discard(path)
+        return contents

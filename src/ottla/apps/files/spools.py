@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable
 
-from ottla.apps.files.contents import Contents
+from ottla.apps.files.contents import Opener
 from ottla.apps.files.follower import Follower
 from ottla.apps.files.plan import Plan
 from ottla.apps.files.tails import regular_files
@@ -23,12 +23,12 @@ class Spools:
     def __init__(self, plan: Plan, followers: Iterable[Follower]) -> None:
         self._plan = plan
         self.followers = list(followers)
-        self._unreadable: set[str] = set()
+        self._opener = Opener()
 
     @property
     def failures(self) -> list[str]:
         """Once nothing more can be read, the files that were not taken whole."""
-        return sorted({*self._unreadable, *(follower.path for follower in self.followers)})
+        return sorted({*self._opener.unreadable, *(follower.path for follower in self.followers)})
 
     def scan(self) -> list[Follower]:
         """Returns the followers whose files have been put away, or are gone."""
@@ -38,14 +38,14 @@ class Spools:
             for name in os.listdir(folder)
             if not name.startswith(".") and not name.endswith(_PASSED_OVER)
         )
-        self._unreadable &= files.keys()
+        self._opener.unreadable &= files.keys()
         gone = [follower for follower in self.followers if not self._is_wanted(follower, files.get(follower.path))]
         self.followers = [follower for follower in self.followers if follower not in gone]
         known = {follower.path for follower in (*self.followers, *gone)}
         room = _MAX_BUSY_FILES - sum(follower.contents is not None for follower in self.followers)
         for path, status in sorted(files.items(), key=lambda each: (each[1].st_mtime_ns, each[0])):
             is_settled = self._plan.runs_once or abs(time.time() - status.st_mtime) >= SETTLE_S
-            if room > 0 and path not in known and is_settled and (contents := self._open(path)):
+            if room > 0 and path not in known and is_settled and (contents := self._opener.open(path)):
                 self.followers.append(Follower.of_new_file(path, contents, is_spooled=True))
                 room -= 1
         return gone
@@ -61,7 +61,7 @@ class Spools:
                 self._put_away(follower.path)
             return follower.stored != mark
         if follower.is_lost or status.st_ino != mark.inode:
-            if not (contents := self._open(follower.path)):
+            if not (contents := self._opener.open(follower.path)):
                 return True
             if not mark.fits(contents):  # Another file has taken its name. One that fits is a second try at it.
                 contents.close()
@@ -87,14 +87,3 @@ class Spools:
         finally:
             os.close(folder)
         logger.info("finished %s", path)
-
-    def _open(self, path: str) -> Contents | None:
-        try:
-            contents = Contents(path)
-        except OSError as error:
-            if path not in self._unreadable:
-                self._unreadable.add(path)
-                logger.warning("cannot open %s: %s. It is read once that is mended.", path, error.strerror)
-            return None
-        self._unreadable.discard(path)
-        return contents

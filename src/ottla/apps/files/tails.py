@@ -12,7 +12,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 
-from ottla.apps.files.contents import Contents
+from ottla.apps.files.contents import Contents, Opener
 from ottla.apps.files.follower import Follower
 from ottla.apps.files.marks import HEAD_BYTES, TAIL_BYTES
 from ottla.apps.files.plan import Plan
@@ -33,17 +33,18 @@ class Tails:
         self._plan = plan
         self.followers = list(followers)  # Oldest first.
         self._owners: dict[tuple[int, int], Follower] = {}
-        self._unreadable: set[str] = set()
+        self._opener = Opener()
         self.held: list[str] = []  # What the last scan took for copies.
 
     @property
     def failures(self) -> list[str]:
-        return sorted({*self._unreadable, *(follower.path for follower in self.followers if follower.flaw)})
+        return sorted({*self._opener.unreadable, *(follower.path for follower in self.followers if follower.flaw)})
 
     def scan(self) -> list[Follower]:
         """Returns the followers whose files are gone for good."""
         matches = regular_files(path for each in self._plan.patterns for path in glob.iglob(each, recursive=True))
-        self._owners, self._unreadable, self.held = {}, self._unreadable & matches.keys(), []
+        self._owners, self.held = {}, []
+        self._opener.unreadable &= matches.keys()
         strays = [follower for follower in self.followers if not self._is_in_place(follower)]
         # Only an inode speaks for a file of which nothing was sent, and inodes are reused. So it has the last pick.
         blank = [follower for follower in strays if not follower.mark.offset and follower.contents is None]
@@ -86,7 +87,11 @@ class Tails:
         for path, status in _candidates(follower, matches):
             if path in matches and not mark.offset and follower.contents is None:
                 continue  # It is begun as a new file, unless it is a copy.
-            if status.st_ino == mark.inode and _file_id(status) not in self._owners and (contents := self._open(path)):
+            if (
+                status.st_ino == mark.inode
+                and _file_id(status) not in self._owners
+                and (contents := self._opener.open(path))
+            ):
                 if mark.fits(contents) or (mark.done_at_ns is not None and mark.is_past_the_end_of(contents)):
                     follower.take(path, contents)
                     return self._own(follower, status)
@@ -103,7 +108,7 @@ class Tails:
         """By a version with all that it had, as rsync does it."""
         if follower.path != follower.first_path or len(follower.mark.head) < HEAD_BYTES:
             return False
-        if not (contents := self._open(follower.path)):
+        if not (contents := self._opener.open(follower.path)):
             return False
         with contextlib.closing(contents):
             return contents.status().st_size >= old.status().st_size and follower.mark.fits(contents)
@@ -120,7 +125,7 @@ class Tails:
         ]
         for is_short in (False, True) if mark.offset else ():
             for path in paths:
-                if (is_short and path == first_path) or not (contents := self._open(path)):
+                if (is_short and path == first_path) or not (contents := self._opener.open(path)):
                     continue
                 if mark.is_past_the_end_of(contents) if is_short else mark.fits(contents):
                     status = contents.status()
@@ -132,7 +137,7 @@ class Tails:
         return False
 
     def _begin(self, path: str, status: os.stat_result) -> None:
-        if not (contents := self._open(path)):
+        if not (contents := self._opener.open(path)):
             return
         is_fresh = time.time() - status.st_ctime < COPY_HOLD_S
         originals = (each for each in self.followers if _is_rotated_name(path, each.first_path) and not each.is_lost)
@@ -145,19 +150,6 @@ class Tails:
         logger.info("following %s", path)
         self.followers.append(follower := Follower.of_new_file(path, contents))
         self._own(follower, status)
-
-    def _open(self, path: str) -> Contents | None:
-        try:
-            contents = Contents(path)
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            if path not in self._unreadable:
-                self._unreadable.add(path)
-                logger.warning("cannot open %s: %s. It is read once that is mended.", path, error.strerror)
-            return None
-        self._unreadable.discard(path)
-        return contents
 
 
 def regular_files(paths: Iterable[str]) -> Files:

@@ -67,11 +67,11 @@ def read_state(folder: ClusterFolder) -> State | None:
 
 
 def write_state(folder: ClusterFolder, state: State) -> None:
-    _write(folder.run / _STATE_FILE, state)
+    write_whole(folder.run / _STATE_FILE, state)
 
 
 def write_request(folder: ClusterFolder, request: Request) -> None:
-    _write(folder.run / _REQUEST_FILE, request)
+    write_whole(folder.run / _REQUEST_FILE, request)
 
 
 def read_request(folder: ClusterFolder) -> Request | None:
@@ -85,7 +85,7 @@ def _read(path: Path, kind: type[T]) -> T | None:
         return None
 
 
-def _write(path: Path, value: object) -> None:
+def write_whole(path: Path, value: object) -> None:
     """Whole or not at all, but not flushed: it means nothing once the machine has restarted."""
     unfinished = path.with_suffix(".new")
     unfinished.write_bytes(msgspec.json.encode(value))

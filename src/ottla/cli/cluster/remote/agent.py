@@ -13,6 +13,7 @@ from ottla.broker.settings import Settings
 from ottla.cli.background.daemon import Daemon, Launch
 from ottla.cli.background.pid_files import running_brokers, stop_brokers
 from ottla.cli.cluster.in_sync import wait_until_in_sync
+from ottla.cli.cluster.presence import write_whole
 from ottla.cli.cluster.remote.orders import FORMAT, REPORT_MARK, Order, Report, Versioned
 from ottla.errors import OttlaError
 from ottla.host import Host
@@ -87,9 +88,7 @@ class _Home:
 
     def remember(self, order: Order) -> None:
         self.path.mkdir(0o700, parents=True, exist_ok=True)  # An override may be a password.
-        unfinished = self._order_file.with_suffix(".new")
-        unfinished.write_bytes(msgspec.json.encode(order))
-        unfinished.replace(self._order_file)
+        write_whole(self._order_file, order)
 
     def last_launch(self) -> Launch:
         try:
