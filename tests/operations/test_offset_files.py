@@ -51,7 +51,7 @@ def test_a_doubtful_file_is_refused_with_line_and_cause(tmp_path, text, cause):
 def test_an_export_reads_back_and_carries_no_formula(tmp_path):
     names = ['a, "b"; c d', "=1+1", "'=x", "#ops"]
     plans = [ResetPlan(name, "Empty", 0, (OffsetChange("t", 0, 3, 7, 0, 9, 7),)) for name in names]
-    assert (as_csv(plans[:1]), as_csv(plans[:1], current=True)) == ("t,0,7\n", "t,0,3\n")
+    assert as_csv(plans[:1]) == "t,0,7\n"
     (file := tmp_path / "offsets.csv").write_text(as_csv(plans))
     assert "\n'=1+1,t,0,7\n" in file.read_text()
     assert read_offsets_by_group(file) == {name: {("t", 0): 7} for name in names}

@@ -70,15 +70,3 @@ def test_pages_go_backwards_without_a_gap(cluster):
         return pages
 
     assert with_reader(cluster, read) == [list(range(35, 60)), list(range(10, 35)), list(range(10))]
-
-
-def test_following_passes_the_end(cluster):
-    cluster.create_topic("live")
-
-    async def read(reader):
-        stretches = await locate(reader, [TopicPartition("live", 0)], "end")
-        with Producer(cluster.bootstrap_servers) as producer:
-            producer.send("live", b"new")
-        return await anext(read_stretches(reader, stretches, follow=True))
-
-    assert with_reader(cluster, read).value == b"new"

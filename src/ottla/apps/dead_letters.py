@@ -115,11 +115,9 @@ def read_dead_letter(record: RawRecord) -> DeadLetter:
     return DeadLetter(record, origin, group_id, exception, cause, message, text(f"{part}-stacktrace"))
 
 
-async def send_dead_letter(
-    producer: AsyncProducer[bytes, bytes], record: RawRecord, error: BaseException, group_id: str | None = None
-) -> Delivery:
+async def send_dead_letter(producer: AsyncProducer[bytes, bytes], record: RawRecord, error: BaseException) -> Delivery:
     """To the dead-letter topic of the record's own. Await the delivery, or commit its transaction, before going on."""
-    return await forward(producer, record, dead_letter_topic(record.topic), failure_headers(record, error, group_id))
+    return await forward(producer, record, dead_letter_topic(record.topic), failure_headers(record, error))
 
 
 async def forward(

@@ -22,15 +22,13 @@ _FORMULA = "[=+@-]"  # A spreadsheet runs a cell that starts so, unless an apost
 _FORM = "Write each line as topic,partition,offset or as group,topic,partition,offset."
 
 
-def as_csv(plans: Sequence[ResetPlan], *, current: bool = False, name_groups: bool = False) -> str:
-    """The new offsets, or the `current` ones. As with Kafka, a lone group is by default not named."""
+def as_csv(plans: Sequence[ResetPlan], *, name_groups: bool = False) -> str:
+    """The new offsets. As with Kafka, a lone group is by default not named."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for plan in plans:
         group = [re.sub(f"^(?='*{_FORMULA})", "'", plan.group_id)] if name_groups or len(plans) > 1 else []
-        for change in plan.changes:
-            if (offset := change.old_offset if current else change.new_offset) is not None:
-                writer.writerow([*group, change.topic, change.partition, offset])
+        writer.writerows([*group, change.topic, change.partition, change.new_offset] for change in plan.changes)
     return text.getvalue()
 
 

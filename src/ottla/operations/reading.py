@@ -1,4 +1,4 @@
-"""Reads a range of records: from the beginning, an offset, a time or the last N, up to an end or following.
+"""Reads a range of records: from the beginning, an offset, a time or the last N, up to an end.
 
 async with open_reader(bootstrap_servers=servers) as reader:
     stretches = await locate(reader, await select_partitions(admin, {"orders": None}), Last(20))
@@ -75,14 +75,14 @@ async def locate(
     return {place: Stretch(starts[place], stops[place]) for place in logs}
 
 
-async def read_stretches(reader: Reader, stretches: Stretches, *, follow: bool = False) -> AsyncIterator[Record]:
-    """In order within each partition. With `follow` it passes the ends, and goes on until the reader is closed."""
-    wanted = {place: one for place, one in stretches.items() if follow or one.start_offset < one.end_offset}
+async def read_stretches(reader: Reader, stretches: Stretches) -> AsyncIterator[Record]:
+    """In order within each partition."""
+    wanted = {place: one for place, one in stretches.items() if one.start_offset < one.end_offset}
     if not wanted:
         return
     await reader.assign({place: one.start_offset for place, one in wanted.items()})
     ends = {place: one.end_offset for place, one in wanted.items()}
-    async for record in aiter(reader) if follow else reader.read_to_end(ends):
+    async for record in reader.read_to_end(ends):
         yield record
 
 

@@ -1,7 +1,7 @@
 """The records that many views share: what they are asked with, a page of a list, a series, an action's outcome."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -55,9 +55,9 @@ def listing(items: Sequence[T], query: Paged) -> Listing[T]:
     return Listing(items[(page - 1) * query.size : page * query.size], len(items), page, pages)
 
 
-def ordered(items: Iterable[T], sort: str, key: Callable[[T, str], Any] = getattr) -> list[T]:
+def ordered(items: Iterable[T], sort: str) -> list[T]:
     """By a field, falling if it has a minus before it. What is not known comes last either way."""
-    keyed = [(key(item, sort.removeprefix("-")), item) for item in items]
+    keyed = [(getattr(item, sort.removeprefix("-")), item) for item in items]
     known = sorted((one for one in keyed if one[0] is not None), key=lambda one: one[0], reverse=sort.startswith("-"))
     return [item for _, item in known] + [item for value, item in keyed if value is None]
 
