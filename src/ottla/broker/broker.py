@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ottla.broker.choose_store import choose_store
 from ottla.broker.cluster_view import ClusterView
-from ottla.broker.configs import cleaner_config, default_policy, partition_config, replication_config
+from ottla.broker.configs import cleaner_config, default_policy, group_config, partition_config, replication_config
 from ottla.broker.controller import Controller
-from ottla.broker.group_config import group_config
 from ottla.broker.listeners import Listeners, listening_address
 from ottla.broker.membership import Membership
 from ottla.broker.security.reopening import check_still_protected

@@ -2,6 +2,9 @@
 
 from ottla.broker.security.gate import peer_security
 from ottla.broker.settings import Settings, settings_in_force, topic_settings
+from ottla.broker.settings.topic import TopicSettings
+from ottla.groups.config import ConsumerTiming, GroupConfig
+from ottla.groups.consumer.assignors import ASSIGNORS
 from ottla.metadata.image import ClusterImage, Policy, TopicImage
 from ottla.protocol.compression import Compression
 from ottla.protocol.validation import BatchRules
@@ -28,6 +31,27 @@ def replication_config(settings: Settings) -> ReplicationConfig:
     )
 
 
+def group_config(settings: Settings) -> GroupConfig:
+    return GroupConfig(
+        initial_rebalance_delay_ms=settings.group_initial_rebalance_delay_ms,
+        min_session_timeout_ms=settings.group_min_session_timeout_ms,
+        max_session_timeout_ms=settings.group_max_session_timeout_ms,
+        max_size=settings.group_max_size,
+        offset_metadata_max_bytes=settings.offset_metadata_max_bytes,
+        commit_timeout_ms=settings.offsets_commit_timeout_ms,
+        offsets_retention_ms=settings.offsets_retention_minutes * 60_000,
+        retention_check_interval_ms=settings.offsets_retention_check_interval_ms,
+        consumer_timing=ConsumerTiming(
+            settings.group_consumer_session_timeout_ms, settings.group_consumer_heartbeat_interval_ms
+        ),
+        consumer_max_size=settings.group_consumer_max_size,
+        consumer_assignors=settings.group_consumer_assignors or tuple(ASSIGNORS),
+        migration_policy=settings.group_consumer_migration_policy,
+        max_groups=settings.max_groups,
+        hides_topics=settings.authorizer_class_name is not None,
+    )
+
+
 def cleaner_config(settings: Settings) -> CleanerConfig:
     return CleanerConfig(
         settings.log_cleaner_enable, settings.log_cleaner_backoff_ms, settings.log_cleaner_dedupe_buffer_size
@@ -37,8 +61,19 @@ def cleaner_config(settings: Settings) -> CleanerConfig:
 def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -> PartitionConfig:
     broker = settings_in_force(broker, image)
     settings = topic_settings(broker, topic.overrides)
+    return PartitionConfig(
+        _log_config(broker, settings),
+        _batch_rules(broker, settings),
+        image.policy(topic),
+        frozenset(settings.leader_replication_throttled_replicas),
+        frozenset(settings.follower_replication_throttled_replicas),
+        allows_deletion="delete" in settings.cleanup_policy or not settings.cleanup_policy,
+    )
+
+
+def _log_config(broker: Settings, settings: TopicSettings) -> LogConfig:
     deletes = "delete" in settings.cleanup_policy
-    log = LogConfig(
+    return LogConfig(
         segment_bytes=settings.segment_bytes,
         segment_ms=settings.segment_ms,
         segment_jitter_ms=settings.segment_jitter_ms,
@@ -55,6 +90,9 @@ def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -
         max_compaction_lag_ms=settings.max_compaction_lag_ms,
         delete_retention_ms=settings.delete_retention_ms,
     )
+
+
+def _batch_rules(broker: Settings, settings: TopicSettings) -> BatchRules:
     compression, level = {
         "producer": (None, None),
         "uncompressed": (Compression.NONE, None),
@@ -63,22 +101,14 @@ def partition_config(broker: Settings, image: ClusterImage, topic: TopicImage) -
         "lz4": (Compression.LZ4, settings.compression_lz4_level),
         "zstd": (Compression.ZSTD, settings.compression_zstd_level),
     }[settings.compression_type]
-    batches = BatchRules(
+    return BatchRules(
         max_batch_bytes=settings.max_message_bytes,
         max_inflated_bytes=broker.max_decompressed_batch_bytes,
         max_inflated_record_bytes=settings.max_decompressed_message_bytes,
-        requires_keys=log.compacts,
+        requires_keys="compact" in settings.cleanup_policy,
         uses_append_time=settings.message_timestamp_type == "LogAppendTime",
         max_age_ms=settings.message_timestamp_before_max_ms,
         max_lead_ms=settings.message_timestamp_after_max_ms,
         compression=compression,
         compression_level=level,
-    )
-    return PartitionConfig(
-        log,
-        batches,
-        image.policy(topic),
-        frozenset(settings.leader_replication_throttled_replicas),
-        frozenset(settings.follower_replication_throttled_replicas),
-        allows_deletion=deletes or not settings.cleanup_policy,
     )
