@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ottla.cli.output import note, say
-from ottla.cli.target import DEFAULT_SERVERS, Target
+from ottla.cli.target import DEFAULT_SERVERS
 from ottla.cli.values import DURATION
 
 if TYPE_CHECKING:
-    from ottla.console.config import ClusterConfig, ConsoleConfig
+    from ottla.console.config import ConsoleConfig
 
 PASSWORD_VARIABLE = "OTTLA_CONSOLE_PASSWORD"
 
@@ -86,13 +86,14 @@ def console(
       ottla console -b kafka1:9092
       ottla console -b test=kafka1:9092 -b live=kafka7:9093 --command-config live=live.properties --read-only
     """
+    from ottla.cli.console_clusters import clusters_of
     from ottla.console.config import ConsoleConfig
 
     if interval < _MIN_INTERVAL_MS:
         raise click.BadParameter(f"it must be at least {_MIN_INTERVAL_MS}ms.", param_hint="--interval")
     state_home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
     config = ConsoleConfig(
-        _clusters(servers, files, zookeeper, metadata_db, zookeeper_settings),
+        clusters_of(servers, files, zookeeper, metadata_db, zookeeper_settings),
         host,
         port,
         _password(password_file),
@@ -103,61 +104,6 @@ def console(
         max(interval, ConsoleConfig(()).idle_interval_ms),
     )
     _run(config)
-
-
-def _clusters(
-    servers: tuple[str, ...],
-    files: tuple[str, ...],
-    zookeepers: tuple[str, ...],
-    databases: tuple[str, ...],
-    settings: tuple[str, ...],
-) -> tuple[ClusterConfig, ...]:
-    import re
-
-    from ottla.console.config import ClusterConfig, StoreConfig
-    from ottla.metadata.stores.zookeeper.connect import parse_connect
-
-    named: list[tuple[str, str | None]] = []
-    for name, equals, address in (given.rpartition("=") for given in servers):
-        default = re.sub(r"[^A-Za-z0-9.]+", "-", address.partition(",")[0]).strip("-.")[:64]
-        named.append((name if equals else default, address))
-    if not named:  # Then the files name the brokers, and perhaps the clusters.
-        names = [given.partition("=")[0] for given in files if "=" in given and not os.path.exists(given)]
-        named = [(name, None) for name in names or ["default"]]
-    names = [name for name, _ in named]
-    file_of = _by_cluster("--command-config", files, names)
-    zookeeper_of = _by_cluster("--zookeeper", zookeepers, names)
-    database_of = _by_cluster("--metadata-db", databases, names)
-    settings_of = _by_cluster("--zookeeper-settings", settings, names)
-    clusters = []
-    for name, brokers in named:
-        connect, database = zookeeper_of.get(name), database_of.get(name)
-        if connect and database:
-            raise click.UsageError(f"cluster {name} has one store. Pass --zookeeper or --metadata-db, and not both.")
-        store = StoreConfig(
-            sqlite_path=database,
-            zookeeper_connect=connect and str(parse_connect(connect)),
-            settings_file=settings_of.get(name),
-        )
-        options = Target(brokers, file_of.get(name)).options()
-        clusters.append(ClusterConfig(name, options, store if connect or database else None))
-    return tuple(clusters)
-
-
-def _by_cluster(option: str, values: tuple[str, ...], names: list[str]) -> dict[str, str]:
-    """With several clusters each value must name its own, so that no password goes to a cluster by mistake."""
-    found: dict[str, str] = {}
-    for given in values:
-        name, equals, value = given.partition("=")
-        if not (equals and name in names):
-            if len(names) > 1 or (equals and not os.path.exists(given)):
-                raise click.UsageError(
-                    f"{option} {given} is for which cluster? Write it as NAME=..., with one of: {', '.join(names)}."
-                )
-            name, value = names[0], given
-        if found.setdefault(name, value) != value:
-            raise click.UsageError(f"{option} is given twice for cluster {name}. Keep one.")
-    return found
 
 
 def _password(file: Path | None) -> str | None:
