@@ -10,19 +10,18 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-from ottla.broker.routes import ROUTES
 from ottla.metadata.image import ClusterImage
 from ottla.net.frames import FrameBuffer
 from ottla.protocol import apis
-from ottla.protocol.api import INT32, REQUEST_HEADER, Api
+from ottla.protocol.api import INT32
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.fetch import FetchRequest, FetchResponse
 from ottla.protocol.messages.produce import ProduceRequest
 from ottla.protocol.primitives import MalformedMessage
-from ottla.protocol.schema import Message
 from ottla.testing.clock import Calendar
 from ottla.testing.faults import CLIENTS, Delay, DropReply, Faults, Links
 from ottla.testing.refusals import is_about_fetch_session, refuse
+from ottla.testing.requests import Request, recognize
 from ottla.testing.timestamps import move_timestamps
 
 _PEER = re.compile(r"ottla-broker-(\d+)")  # The client id under which one broker calls another.
@@ -39,24 +38,6 @@ class Scene(NamedTuple):
     image: Callable[[], ClusterImage]
     max_request_bytes: int
     taps: dict["Tap", None]
-
-
-class _Request(NamedTuple):
-    api: Api[Any, Any]
-    version: int
-    correlation_id: int
-    client_id: str
-    frame: memoryview
-    body_position: int
-
-    def read(self) -> Message:
-        layout = self.api.request_layout(self.version)
-        message: Message = layout.read(self.frame, self.body_position, self.api.is_flexible(self.version))
-        return message
-
-    def reply(self, response: Message, version: int) -> bytes:
-        tags = b"\0" * self.api.has_response_tags(version)
-        return b"".join(self.api.response_layout(version).frame(response, b"", self.correlation_id, tags))
 
 
 class Tap(asyncio.BufferedProtocol):
@@ -167,7 +148,7 @@ class Tap(asyncio.BufferedProtocol):
         return True
 
     def _take(self, frame: memoryview) -> None:
-        request = _recognize(frame)
+        request = recognize(frame)
         if self._origin is None:
             peer = request and _PEER.fullmatch(request.client_id)
             self._origin = int(peer[1]) if peer else CLIENTS
@@ -187,7 +168,7 @@ class Tap(asyncio.BufferedProtocol):
             self._unanswered += has_reply
             self._pass_on(memoryview(INT32.pack(len(frame)) + frame))
 
-    def _strike(self, request: _Request, has_reply: bool) -> None:
+    def _strike(self, request: Request, has_reply: bool) -> None:
         scene = self._scene
         for fault, effect in scene.faults.fitting(request.api.key, scene.broker_id, request.client_id):
             if isinstance(effect, Delay):
@@ -208,7 +189,7 @@ class Tap(asyncio.BufferedProtocol):
             scene.faults.count_hit(fault, scene.broker_id, request.client_id)
             return
 
-    def _end_fetch_session(self, request: _Request, code: int) -> bool:
+    def _end_fetch_session(self, request: Request, code: int) -> bool:
         """A fetch in a session names only what has changed. This makes the client send one that names everything."""
         fetch = request.read()
         if not isinstance(fetch, FetchRequest) or fetch.session_epoch <= 0 or is_about_fetch_session(code):
@@ -277,15 +258,3 @@ class _Return:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
-
-
-def _recognize(frame: memoryview) -> _Request | None:
-    """None for what the broker does not serve, which is left to the broker to refuse."""
-    if len(frame) < REQUEST_HEADER.size:
-        return None
-    key, version, correlation_id, client_id_bytes = REQUEST_HEADER.unpack_from(frame)
-    if key not in ROUTES or version not in (api := ROUTES[key].api).versions:
-        return None
-    position = REQUEST_HEADER.size + max(client_id_bytes, 0)
-    client_id = str(frame[REQUEST_HEADER.size : position], "utf-8", "replace")
-    return _Request(api, version, correlation_id, client_id, frame, position)
