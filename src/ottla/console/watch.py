@@ -106,11 +106,7 @@ class Watch:
                 if time.monotonic() - saved_s > _SAVE_S:
                     saved_s = time.monotonic()
                     await asyncio.to_thread(self._save, self.history.encoded())
-                while not self._is_demanded and (pause_s := self._pause_s()) > 0:
-                    self._wake.clear()
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(pause_s):
-                            await self._wake.wait()
+                await self._rest()
         finally:
             if self.sample:
                 self._save(self.history.encoded())
@@ -126,6 +122,13 @@ class Watch:
 
     def _is_watched(self) -> bool:
         return time.monotonic() - self._looked_s < _WATCHED_S
+
+    async def _rest(self) -> None:
+        while not self._is_demanded and (pause_s := self._pause_s()) > 0:
+            self._wake.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause_s):
+                    await self._wake.wait()
 
     def _pause_s(self) -> float:
         idle_s, watched_s = self._config.idle_interval_ms / 1000, self._config.interval_ms / 1000

@@ -169,15 +169,7 @@ class Draft:
             case TopicDeleted(topic_id):
                 del image.topics[image.topics_by_id.pop(topic_id).name]
             case PartitionsChanged(topic_id, states):
-                topic = image.topics_by_id[topic_id]
-                partitions = list(topic.partitions)
-                for number in sorted(states):
-                    if number < len(partitions):
-                        partitions[number] = states[number]
-                    else:
-                        assert number == len(partitions), "partitions are numbered without gaps"
-                        partitions.append(states[number])
-                self._put(replace(topic, partitions=tuple(partitions)))
+                self._put(_with_partitions(image.topics_by_id[topic_id], states))
             case ProducerIdsTaken(next_producer_id):
                 self.image = replace(image, next_producer_id=next_producer_id)
             case AclsChanged(added, removed):
@@ -194,6 +186,17 @@ class Draft:
 
     def _put(self, topic: TopicImage) -> None:
         self.image.topics[topic.name] = self.image.topics_by_id[topic.topic_id] = topic
+
+
+def _with_partitions(topic: TopicImage, states: dict[int, PartitionState]) -> TopicImage:
+    partitions = list(topic.partitions)
+    for number in sorted(states):
+        if number < len(partitions):
+            partitions[number] = states[number]
+        else:
+            assert number == len(partitions), "partitions are numbered without gaps"
+            partitions.append(states[number])
+    return replace(topic, partitions=tuple(partitions))
 
 
 def changes_to_build(image: ClusterImage) -> list[Change]:

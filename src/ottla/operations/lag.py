@@ -35,7 +35,7 @@ class GroupLag(msgspec.Struct, frozen=True):
 
 
 async def measure_lag(
-    admin: AsyncAdmin, group_ids: Iterable[str] | None = None, *, seconds: bool = True, now_ms: int | None = None
+    admin: AsyncAdmin, group_ids: Iterable[str] | None = None, *, seconds: bool = True
 ) -> Results[str, GroupLag]:
     """By default, of every group. `errors` has the groups that could not be read, and brokers that did not list theirs.
 
@@ -61,19 +61,15 @@ async def measure_lag(
         if place in extents and (first := _first_unread(committed, extents[place])) < extents[place].end_offset
     }
     timestamps = await admin.list_timestamps(unread if seconds else (), partial=True)
-    now_ms = time.time_ns() // 1_000_000 if now_ms is None else now_ms
+    now_ms = time.time_ns() // 1_000_000
     ages = {spot: 0.0 if at_ms is None else max(now_ms - at_ms, 0) / 1000 for spot, at_ms in timestamps.items()}
     for name, owners in places.items():
         partitions = tuple(
             _partition_lag(place, commits[name].get(place), extents.get(place), ages, owner)
             for place, owner in owners.items()
         )
-        lags = [one.lag for one in partitions if one.lag is not None]
-        oldest = max((one.lag_seconds for one in partitions if one.lag_seconds is not None), default=None)
         errors = tuple(dict.fromkeys(str(extents.errors[place]) for place in owners if place in extents.errors))
-        results[name] = GroupLag(
-            groups[name], sum(lags) if lags else None, oldest if seconds else None, partitions, errors
-        )
+        results[name] = _group_lag(groups[name], partitions, errors, seconds)
     return results
 
 
@@ -85,6 +81,14 @@ def _places(group: GroupDescription, committed: Iterable[TopicPartition]) -> dic
 
 def _first_unread(committed: CommittedOffset, extent: Extent) -> int:
     return max(committed.offset, extent.start_offset)
+
+
+def _group_lag(
+    group: GroupDescription, partitions: tuple[PartitionLag, ...], errors: tuple[str, ...], seconds: bool
+) -> GroupLag:
+    lags = [one.lag for one in partitions if one.lag is not None]
+    oldest = max((one.lag_seconds for one in partitions if one.lag_seconds is not None), default=None)
+    return GroupLag(group, sum(lags) if lags else None, oldest if seconds else None, partitions, errors)
 
 
 def _partition_lag(

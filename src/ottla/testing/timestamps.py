@@ -20,10 +20,14 @@ def move_timestamps(request: ProduceRequest, ahead_ms: int) -> None:
     for topic in request.topic_data:
         for partition in topic.partition_data:
             if isinstance(partition.records, memoryview):
-                for header, batch in split_batches(partition.records):
-                    latest_ms = max(header.base_timestamp, header.max_timestamp)  # Sarama leaves the second unset.
-                    is_recent = real_ms - _RECENT_MS <= header.base_timestamp and latest_ms <= real_ms + _ROUNDING_MS
-                    if is_recent and has_valid_crc(batch, header):
-                        header.base_timestamp += ahead_ms
-                        header.max_timestamp = latest_ms + ahead_ms
-                        seal(batch, header)
+                _move(partition.records, real_ms, ahead_ms)
+
+
+def _move(records: memoryview, real_ms: int, ahead_ms: int) -> None:
+    for header, batch in split_batches(records):
+        latest_ms = max(header.base_timestamp, header.max_timestamp)  # Sarama leaves the second unset.
+        is_recent = real_ms - _RECENT_MS <= header.base_timestamp and latest_ms <= real_ms + _ROUNDING_MS
+        if is_recent and has_valid_crc(batch, header):
+            header.base_timestamp += ahead_ms
+            header.max_timestamp = latest_ms + ahead_ms
+            seal(batch, header)

@@ -67,25 +67,33 @@ def take_in(
                 continue
         if record.offset in buried:
             continue
-        delay_id, problem = headers.get(delayed.ID) or None, None
-        try:
-            if target_problem:
-                raise Undeliverable(f"nothing is delivered to topic {source.target!r}: {target_problem}.")
-            due_ms = _due_ms(headers, record.timestamp)
-            _check_options(headers)
-        except Undeliverable as error:
-            due_ms, delay_id, problem = 0, None, str(error)
-        where = (record.offset, record.timestamp, source.partition_count)
-        value = state.encode(Entry(due_ms, delay_id, problem, *where, record.key, record.value, record.headers))
-        if len(value) > source.max_entry_bytes:  # Even the dead-letter topic has refused it.
-            problem = f"it takes {len(value)} bytes uncompressed, which is too much to keep. Its content is dropped."
-            value, delay_id = state.encode(Entry(0, None, problem, *where, None, None, ())), None
+        value, delay_id = _entry_of(source, record, headers, target_problem)
         writes[number] = value
         if delay_id:
             added.setdefault(delay_id, []).append(number)
         number += 1
     reached = Progress(source.topic_id, records[-1].offset + 1, records[-1].leader_epoch, number)
     return [*((state.key_of(one), value) for one, value in writes.items()), (state.PROGRESS_KEY, state.encode(reached))]
+
+
+def _entry_of(
+    source: Source, record: RawRecord, headers: dict[bytes, bytes | None], target_problem: str | None
+) -> tuple[bytes, bytes | None]:
+    """Encoded, and with the id by which it can be cancelled. One that cannot be delivered says why."""
+    delay_id, problem = headers.get(delayed.ID) or None, None
+    try:
+        if target_problem:
+            raise Undeliverable(f"nothing is delivered to topic {source.target!r}: {target_problem}.")
+        due_ms = _due_ms(headers, record.timestamp)
+        _check_options(headers)
+    except Undeliverable as error:
+        due_ms, delay_id, problem = 0, None, str(error)
+    where = (record.offset, record.timestamp, source.partition_count)
+    value = state.encode(Entry(due_ms, delay_id, problem, *where, record.key, record.value, record.headers))
+    if len(value) > source.max_entry_bytes:  # Even the dead-letter topic has refused it.
+        problem = f"it takes {len(value)} bytes uncompressed, which is too much to keep. Its content is dropped."
+        value, delay_id = state.encode(Entry(0, None, problem, *where, None, None, ())), None
+    return value, delay_id
 
 
 def max_entry_size(record: RawRecord) -> int:

@@ -47,17 +47,7 @@ def survey(folder: ClusterFolder) -> Status:
     image = read_image(sqlite_at(folder.store_path)) if processes and folder.store_path.exists() else ClusterImage()
     # The store hears of a death from the other brokers, so it says nothing of the last one's.
     serving = {broker_id for broker_id, process in processes.items() if process.pid and image.is_active(broker_id)}
-    partitions = [
-        PartitionStatus(
-            name,
-            number,
-            partition.leader if partition.leader != NO_BROKER and partition.leader in serving else None,
-            partition.replicas,
-            tuple(broker_id for broker_id in partition.isr if broker_id in serving),
-        )
-        for name, topic in sorted(image.topics.items())
-        for number, partition in enumerate(topic.partitions)
-    ]
+    partitions = _partitions(image, serving)
     leaders = Counter(partition.leader for partition in partitions)
     brokers = []
     for place in folder.places(shape) if shape else []:
@@ -82,3 +72,17 @@ def survey(folder: ClusterFolder) -> Status:
         [each for each in partitions if each.leader is not None and len(each.isr) < len(each.replicas)],
         [each for each in partitions if each.leader is None],
     )
+
+
+def _partitions(image: ClusterImage, serving: set[int]) -> list[PartitionStatus]:
+    return [
+        PartitionStatus(
+            name,
+            number,
+            partition.leader if partition.leader != NO_BROKER and partition.leader in serving else None,
+            partition.replicas,
+            tuple(broker_id for broker_id in partition.isr if broker_id in serving),
+        )
+        for name, topic in sorted(image.topics.items())
+        for number, partition in enumerate(topic.partitions)
+    ]

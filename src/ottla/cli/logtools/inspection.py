@@ -49,6 +49,12 @@ class Findings(msgspec.Struct):
     def is_sound(self) -> bool:
         return not self.holes and not self.other_faults
 
+    def count(self, sound: BatchHeader) -> None:
+        self.last = sound
+        self.batches += 1
+        self.records += sound.record_count
+        self.has_transactions |= bool(sound.attributes & TRANSACTIONAL)
+
 
 def inspect(partition: Partition, is_in_use: bool, advance: Callable[[int], None]) -> Findings:
     """`advance` is told of the bytes read."""
@@ -96,7 +102,7 @@ def _read_our_files(findings: Findings) -> None:
 
 def _read_segment(findings: Findings, path: Path, is_in_use: bool, advance: Callable[[int], None]) -> None:
     partition, base_offset = findings.partition, base_offset_of(path)
-    next_offset, stretch = base_offset or 0, None
+    next_offset, stretch, may_skip = base_offset or 0, None, partition.may_skip or base_offset is None
     index = None if partition.is_ours or base_offset is None else IndexCheck(path, base_offset)
     epochs = LeaderEpochs(findings.checkpoint.epochs)
 
@@ -114,19 +120,12 @@ def _read_segment(findings: Findings, path: Path, is_in_use: bool, advance: Call
             header = piece.header
             if index is not None:
                 index.note(piece.position, header.size_bytes, header.base_offset)
-            if (
-                stretch is None
-                and header.base_offset > next_offset
-                and not partition.may_skip
-                and base_offset is not None
-            ):
+            if stretch is None and header.base_offset > next_offset and not may_skip:
                 stretch = Stretch(piece.position, 0, "batches are missing")
             if stretch is not None:
                 note_hole(stretch, header.base_offset)
-            next_offset, stretch, findings.last = header.last_offset + 1, None, header
-            findings.batches += 1
-            findings.records += header.record_count
-            findings.has_transactions |= bool(header.attributes & TRANSACTIONAL)
+            next_offset, stretch = header.last_offset + 1, None
+            findings.count(header)
             advance(header.size_bytes)
 
     end_offset = None if base_offset is None else partition.offset_after(base_offset)
