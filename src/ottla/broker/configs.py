@@ -11,6 +11,7 @@ from ottla.protocol.validation import BatchRules
 from ottla.replication.cleaning import CleanerConfig
 from ottla.replication.config import PartitionConfig, ReplicationConfig
 from ottla.storage.config import LogConfig
+from ottla.transactions.config import TransactionConfig
 
 
 def default_policy(settings: Settings) -> Policy:
@@ -49,6 +50,15 @@ def group_config(settings: Settings) -> GroupConfig:
         migration_policy=settings.group_consumer_migration_policy,
         max_groups=settings.max_groups,
         hides_topics=settings.authorizer_class_name is not None,
+    )
+
+
+def transaction_config(settings: Settings) -> TransactionConfig:
+    return TransactionConfig(
+        max_timeout_ms=settings.transaction_max_timeout_ms,
+        id_expiration_ms=settings.transactional_id_expiration_ms,
+        expiry_interval_ms=settings.transaction_remove_expired_transaction_cleanup_interval_ms,
+        max_ids=settings.max_transactional_ids,
     )
 
 

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from ottla.broker.cluster_view import ClusterView
+from ottla.broker.configs import transaction_config
 from ottla.broker.element_limit import ElementLimit
 from ottla.broker.inflation import Inflation
 from ottla.broker.internal_topics import internal_plans
@@ -31,7 +32,6 @@ from ottla.replication.leaders import endpoint_for
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
 from ottla.replication.sessions import Sessions
-from ottla.transactions.config import TransactionConfig
 from ottla.transactions.coordinator import TransactionCoordinator
 from ottla.transactions.producer_ids import ProducerIds
 
@@ -91,7 +91,7 @@ class Services:
         self.reads_from_followers = replicas.context.config.reads_from_followers
         producer_ids = ProducerIds(lambda: self._commit(take_producer_ids))
         self.transactions = TransactionCoordinator(
-            replicas, _transaction_config(settings), producer_ids, self._append_marker, view.refresh
+            replicas, transaction_config(settings), producer_ids, self._append_marker, view.refresh
         )
         view.coordinators.update({OFFSETS_TOPIC: groups, TRANSACTIONS_TOPIC: self.transactions})
 
@@ -171,12 +171,3 @@ class Services:
     def is_listed(self, broker_id: int) -> bool:
         """Whether clients are told of a broker. A broker that is answering is, since it must name a controller."""
         return self.image.is_active(broker_id) or broker_id == self.controller_id
-
-
-def _transaction_config(settings: Settings) -> TransactionConfig:
-    return TransactionConfig(
-        max_timeout_ms=settings.transaction_max_timeout_ms,
-        id_expiration_ms=settings.transactional_id_expiration_ms,
-        expiry_interval_ms=settings.transaction_remove_expired_transaction_cleanup_interval_ms,
-        max_ids=settings.max_transactional_ids,
-    )

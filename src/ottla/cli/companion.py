@@ -37,6 +37,27 @@ _LINE_BYTES = 1 << 16
 _LEVELS = ("INFO", "WARNING", "ERROR", "CRITICAL")
 
 
+def start_child(command: list[str]) -> subprocess.Popen[bytes]:
+    """Its standard input closes when this process ends, however that comes about.
+
+    Its own session keeps Ctrl-C from it. It inherits no descriptor, and so no lock on a data folder.
+    """
+    from ottla.broker.settings.environment import without_settings
+
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=without_settings(os.environ),
+        start_new_session=True,
+    )
+
+
+def how_it_ended(code: int) -> str:
+    return f"it was killed by signal {-code}" if code < 0 else f"it exited with code {code}"
+
+
 def _to_own_log(level: str, line: str) -> None:
     logger.log(logging.getLevelNamesMapping()[level], "%s", line)
 
@@ -102,7 +123,7 @@ class Companion:
             if self._is_stopping.is_set():
                 return None
             try:
-                process = self._process = self._spawn()
+                process = self._process = start_child([*PYTHON_MODULE, self._module])
             except OSError as error:
                 return f"cannot run {sys.executable}: {error.strerror}"
         assert process.stdin is not None
@@ -117,22 +138,7 @@ class Companion:
         self._process = None
         with contextlib.suppress(BrokenPipeError):
             process.stdin.close()
-        if code == _FINISHED:
-            return None
-        return f"it was killed by signal {-code}" if code < 0 else f"it exited with code {code}"
-
-    def _spawn(self) -> subprocess.Popen[bytes]:
-        """Its own session keeps Ctrl-C from it. It inherits no descriptor, and so no lock on a data folder."""
-        from ottla.broker.settings.environment import without_settings
-
-        return subprocess.Popen(
-            [*PYTHON_MODULE, self._module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=without_settings(os.environ),
-            start_new_session=True,
-        )
+        return None if code == _FINISHED else how_it_ended(code)
 
     def _relay(self, line: str) -> None:
         level, _, message = line.partition(" ")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ottla.broker.settings import Listener, Settings
-from ottla.console.config import ClusterConfig, ConsoleConfig, ConsoleError, StoreConfig, is_loopback
+from ottla.console.config import ClusterConfig, ConsoleConfig, ConsoleError, StoreConfig, console_url, is_loopback
 from ottla.metadata.stores.sqlite import FILE_NAME
 from ottla.protocol.ids import format_address
 from ottla.textfiles.properties import read_properties
@@ -68,7 +68,7 @@ def console_beside(
         os.path.join(os.path.abspath(home), STATE_FOLDER),
         settings.console_allowed_hosts,
     )
-    url = f"http://{format_address({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}"
+    url = console_url(host, port)
     from ottla.cli.companion import Companion
 
     with Companion("console", "ottla.cli.console_child", config, log):

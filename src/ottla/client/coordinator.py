@@ -8,11 +8,11 @@ from ottla.client.connection import Address
 from ottla.client.errors import ClientError, check
 from ottla.protocol import apis
 from ottla.protocol.api import Api, Request, Response
-from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
+from ottla.protocol.messages.find_coordinator import GROUP_KEY, TRANSACTION_KEY, FindCoordinatorRequest
 
 T = TypeVar("T")
 
-_KEY_TYPES = {"group": 0, "transactional id": 1}
+_KEY_TYPES = {"group": GROUP_KEY, "transactional id": TRANSACTION_KEY}
 
 
 class Coordinator:

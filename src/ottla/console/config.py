@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ottla.errors import OttlaError
+from ottla.protocol.ids import format_address
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 9000
 
@@ -72,3 +73,9 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def console_url(host: str, port: int) -> str:
+    """For a browser on this machine, of a console that listens there."""
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{format_address(reachable, port)}"

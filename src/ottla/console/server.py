@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import uvicorn
 
 from ottla.console.app import Console
-from ottla.console.config import ConsoleConfig, ConsoleError, PortTaken
+from ottla.console.config import ConsoleConfig, ConsoleError, PortTaken, console_url
 
 _GRACE_S = 1
 _MAX_CONNECTIONS = 500
@@ -29,12 +29,6 @@ def listen(config: ConsoleConfig) -> socket.socket:
             raise PortTaken(f"{start}: the port is in use. Stop what holds it, or choose another port.") from None
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "that name is not known"
         raise ConsoleError(f"{start}: {cause}. Choose an address of this machine, and a port above 1023.") from None
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 async def serve(config: ConsoleConfig, stop: asyncio.Event, on_ready: Callable[[str], None] = lambda _: None) -> None:
@@ -63,7 +57,7 @@ async def serve(config: ConsoleConfig, stop: asyncio.Event, on_ready: Callable[[
             serving = asyncio.create_task(server.serve([listener]))
             serving.add_done_callback(lambda _: stop.set())
             try:
-                on_ready(address_of(listener))
+                on_ready(console_url(*listener.getsockname()[:2]))
                 await stop.wait()
             finally:
                 server.should_exit = True

@@ -7,11 +7,11 @@ import signal
 import subprocess
 import time
 
-from ottla.broker.settings.environment import without_settings
 from ottla.cli.background.holders import STOP_TIMEOUT_S
 from ottla.cli.cluster.folder import Place
 from ottla.cli.cluster.logs import Logs
 from ottla.cli.cluster.presence import Phase, ProcessState
+from ottla.cli.companion import how_it_ended, start_child
 
 FIRST_DELAY_S = 3  # Long enough for someone who killed a broker to see the others take over.
 MAX_DELAY_S = 60
@@ -48,18 +48,10 @@ class Child:
         return ProcessState(self.phase, self.pid)
 
     def start(self, command: list[str]) -> None:
-        """Its own session keeps Ctrl-C from it. Its standard input closes when we end, however that comes about."""
         assert self._process is None
         self.command, self.failure, self._error, self._ready_at = command, None, None, None
         try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=without_settings(os.environ),
-                start_new_session=True,
-            )
+            self._process = start_child(command)
         except OSError as error:
             self._died(f"cannot run {command[0]}: {error.strerror}.")
             return
@@ -119,7 +111,7 @@ class Child:
         process.stdin.close()
         process.stdout.close()
         self._process, self._unfinished_line = None, b""
-        how = f"it was killed by signal {-code}." if code < 0 else f"it exited with code {code}."
+        how = f"{how_it_ended(code)}."
         # A broker dies of SIGTERM only before it has opened anything.
         if code in (0, -signal.SIGTERM):
             if self.phase != "stopping":

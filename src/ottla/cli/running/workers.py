@@ -10,6 +10,7 @@ import threading
 import time
 
 from ottla.apps.listeners.app import App, check_shareable
+from ottla.cli.background.detaching import OTTLA
 from ottla.cli.exits import Exit, Failure
 from ottla.cli.services import log_to
 from ottla.host import Clock
@@ -33,7 +34,7 @@ def supervise(app: App, count: int, arguments: list[str]) -> None:
         raise Failure("--processes needs Unix signals. Start `ottla run` several times instead.", Exit.USAGE)
     check_shareable(app)
     log_to(logging.StreamHandler(), names_process=True)
-    command = [sys.executable, "-P", "-m", "ottla", "run", "--supervised", *arguments]
+    command = [*OTTLA, "run", "--supervised", *arguments]
     if code := asyncio.run(_Supervisor(command).run(count)):
         raise SystemExit(code)
 
