@@ -192,9 +192,9 @@ def test_a_topic_that_was_deleted_and_made_again_takes_the_records_in_order(clus
             producer.send(topic, b"0")
             wait_until(lambda: outage.hits, "an attempt with no clear outcome")
         admin.delete_topic(topic)
-        admin.create_topic(topic, 1)
         if before == "unanswered":
-            outage.cancel()
+            outage.cancel()  # First, since an unclear attempt on the new topic would rightly leave the outcome unknown.
+        admin.create_topic(topic, 1)
         for number in range(before == "unanswered", 8):
             producer.send(topic, b"%d" % number)
     assert values(cluster, topic) == [b"%d" % number for number in range(8)]
