@@ -156,8 +156,7 @@ def test_down_leaves_alone_a_process_that_has_a_dead_supervisors_pid(folder):
     folder.run.mkdir()
     (folder.run / "supervisor.lock").touch()
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
-        plan = {"shape": {"brokers": 3, "port": 9092}, "overrides": []}
-        state = {"pid": bystander.pid, "plan": plan, "brokers": {}, "answer": None, "ending": None}
+        state = {"pid": bystander.pid, "brokers": {}, "answer": None, "ending": None}
         (folder.run / "state.json").write_text(json.dumps(state))
         assert "No cluster is running" in invoke("down", folder.path).output
         assert invoke("status", folder.path).exit_code == 3

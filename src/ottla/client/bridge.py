@@ -44,10 +44,6 @@ class Bridge:
         self._thread.start()
 
     @property
-    def is_closed(self) -> bool:
-        return self._is_closed
-
-    @property
     def is_open(self) -> bool:
         """In a forked child it is not."""
         return not self._is_closed and os.getpid() == self.process_id

@@ -7,7 +7,7 @@ import msgspec
 
 from ottla.cli.background.holders import hold, holder_of
 from ottla.cli.cluster.folder import ClusterError, ClusterFolder
-from ottla.cli.cluster.plan import Plan, Wishes
+from ottla.cli.cluster.plan import Wishes
 
 T = TypeVar("T")
 
@@ -36,7 +36,6 @@ class Answer(msgspec.Struct, frozen=True):
 
 class State(msgspec.Struct, frozen=True):
     pid: int
-    plan: Plan
     brokers: dict[int, ProcessState]
     answer: Answer | None  # To the last request.
     ending: str | None  # Once all have stopped: what went wrong in stopping, or "".

@@ -170,7 +170,7 @@ class _Supervisor:
 
     def _publish(self, ending: str | None = None) -> None:
         brokers = {broker_id: child.state for broker_id, child in self._children.items()}
-        state = State(os.getpid(), self._plan, brokers, self._answer, ending, self._console_news)
+        state = State(os.getpid(), brokers, self._answer, ending, self._console_news)
         if state != self._published:
             with contextlib.suppress(OSError):  # A full disk must not stop the cluster. The next tick tries again.
                 presence.write_state(self._folder, state)
