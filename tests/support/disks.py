@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+import weakref
 
 from ottla.host.disk import SystemDisk, SystemFile
 
@@ -17,6 +18,8 @@ class SwitchedDisk(SystemDisk):
         self.is_cold = False
         self.stays_cold = False
         self.reading_threads = []
+        self.open_segments = weakref.WeakSet()
+        self.most_open = 0
 
     def open(self, path, *, create=False):
         file = super().open(path, create=create)
@@ -27,6 +30,8 @@ class _Segment(SystemFile):
     def __init__(self, disk, descriptor):
         super().__init__(descriptor)
         self._disk = disk
+        disk.open_segments.add(self)
+        disk.most_open = max(disk.most_open, len(disk.open_segments))
 
     def write(self, data, position):
         if self._disk.is_full:

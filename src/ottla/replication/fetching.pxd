@@ -31,10 +31,11 @@ cdef class Fetch:
     cdef _hand_over(self)
 
     @cython.locals(
-        session=Session, entry=Entry, partition=Partition, results=list, found=list,
-        found_bytes=int64_t, files_left=int64_t, has_news=bint, sends_file=bint,
+        session=Session, entry=Entry, partition=Partition, results=list, found=list, found_bytes=int64_t, has_news=bint
     )
     cdef _look(self)
+
+    cdef _fill(self, Partition partition, object region, object result, bint sends_file)
 
     @cython.locals(session=Session, log=Log, offset=int64_t, max_bytes=int64_t)
     cpdef _find(self, Partition partition, Entry entry, object result, int64_t taken_bytes)

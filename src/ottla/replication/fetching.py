@@ -48,7 +48,7 @@ class Fetch:
         self._is_first_look = True
         self._is_scheduled = self._has_refused = False
         self._cold_rounds = 0
-        self._cold: list[tuple[Partition, Callable[[], Awaitable[None]]]] = []
+        self._cold: list[tuple[Partition, Callable[[], Awaitable[object]]]] = []
         self._throttled_bytes = 0
         self._answer: Promise[FetchResponse] | None = None  # While it waits.
         self._timer: Timer | None = None
@@ -171,7 +171,10 @@ class Fetch:
                 has_news = True
                 continue
             if region is not None:
-                found.append((partition, region, result))
+                if len(found) < _MAX_FILES_PER_REPLY:
+                    found.append((partition, region, result))
+                else:  # A region holds its file open, so the rest are read at once.
+                    self._fill(partition, region, result, False)
                 found_bytes += region.size
                 # A reply holds one segment of a partition, so waiting cannot add to an older one.
                 has_news = has_news or entry.wanted.fetch_offset < partition.log.segments[-1].base_offset
@@ -180,22 +183,22 @@ class Fetch:
             elif session.is_follower and entry.sent is not None and entry.sent[0] != result.log_start_offset:
                 has_news = True  # DeleteRecords waits for the follower to hear of it.
         self._is_first_look = False
-        if self._cold or not (has_news or self._is_due or found_bytes >= self._min_bytes):
+        if not (has_news or self._is_due or found_bytes >= self._min_bytes):
             return None
-        # A truncation could change bytes that sendfile has yet to send, and a follower reads what is not committed.
-        files_left = 0 if session.is_follower else _MAX_FILES_PER_REPLY
         for partition, region, result in found:
-            sends_file = region.size >= _SENDFILE_BYTES and files_left > 0
-            files_left -= sends_file
-            prepare = partition.log.check_cached if sends_file else partition.log.load_for_reply
-            try:
-                try:
-                    result.records = prepare(region)
-                except _READ_FAILURES as failure:
-                    result.records = self._recover(partition, failure, prepare, region)
-            except Refusal as refusal:
-                self._refuse(result, refusal)
+            # A truncation could change bytes that sendfile has yet to send, and a follower reads what is not committed.
+            self._fill(partition, region, result, region.size >= _SENDFILE_BYTES and not session.is_follower)
         return None if self._cold else self._respond(results)
+
+    def _fill(self, partition: Partition, region: FileRegion, result: FetchedPartition, sends_file: bool) -> None:
+        prepare = partition.log.check_cached if sends_file else partition.log.load_for_reply
+        try:
+            try:
+                result.records = prepare(region)
+            except _READ_FAILURES as failure:
+                result.records = self._recover(partition, failure, prepare, region)
+        except Refusal as refusal:
+            self._refuse(result, refusal)
 
     def _recover(
         self, partition: Partition, failure: Exception, read: Callable[..., T], *arguments: object

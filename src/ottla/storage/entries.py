@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 
 from fastcrc import crc32
 
-from ottla.host import File
 from ottla.storage.errors import DamagedLog
 from ottla.storage.files import LogFiles, NotReady
 
@@ -72,12 +71,9 @@ class Entries:
         try:
             self._recent = search(functools.partial(self._files.read, file))
         except NotReady:
-            raise NotReady(lambda: self._warm(search, file)) from None
+            # The same search in a worker brings in just the pages that it needs, with one trip for them all.
+            raise self._files.not_ready_until(file, lambda cold: search(cold.read)) from None
         return self._recent
-
-    async def _warm(self, search: Callable[[_Read], object], file: File) -> None:
-        """The same search in a worker brings in just the pages that it needs, with one trip for them all."""
-        await self._files.host.workers.run(search, file.read)
 
     def _search(self, count: int, field: int, limit: int, read: _Read) -> tuple[int, bytes | bytearray]:
         width, low, high = self._layout.size, 0, count

@@ -1,6 +1,7 @@
 """File access for all the logs of one broker: a bounded set of open files, and reads that never block the loop."""
 
 import contextlib
+import functools
 import os.path
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
@@ -9,7 +10,7 @@ from typing import TypeVar
 from fastcrc import crc32
 
 from ottla.host import Disk, File, Host
-from ottla.storage.errors import disk_failure
+from ottla.storage.errors import DamagedLog, disk_failure
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ _SMALL_FILE_BYTES = 4096  # Reading this much costs less than asking for the siz
 class NotReady(Exception):
     """A read would have waited for the device. Await `prepare()`, then try again."""
 
-    def __init__(self, prepare: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, prepare: Callable[[], Awaitable[object]]) -> None:
         self.prepare = prepare
 
 
@@ -73,7 +74,15 @@ class LogFiles:
         return data
 
     def not_ready(self, file: File, position: int, size: int) -> NotReady:
-        return NotReady(lambda: self.host.workers.run(_warm, file, position, size))
+        return self.not_ready_until(file, lambda cold: _warm(cold, position, size))
+
+    def not_ready_until(self, file: File, warm: Callable[[File], object]) -> NotReady:
+        """The worker opens the file anew: a fetch may meet thousands of cold ones, and cannot hold them all open."""
+        run = self.host.workers.run
+        for path in reversed(self._open):
+            if self._open[path] is file:
+                return NotReady(functools.partial(run, _warm_anew, self.host.disk, path, warm))
+        return NotReady(functools.partial(run, warm, file))
 
     @contextlib.contextmanager
     def blocking(self) -> Iterator[None]:
@@ -93,6 +102,11 @@ class LogFiles:
                 await cold.prepare()
         with self.blocking():  # Memory is so short that pages leave as fast as they come.
             return attempt()
+
+
+def _warm_anew(disk: Disk, path: str, warm: Callable[[File], object]) -> None:
+    with contextlib.suppress(FileNotFoundError, DamagedLog):  # Deleted or replaced meanwhile. The next read will tell.
+        warm(disk.open(path))
 
 
 def _warm(file: File, position: int, size: int) -> None:

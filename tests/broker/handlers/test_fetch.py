@@ -178,6 +178,19 @@ def test_cold_records_are_brought_in_by_a_worker(start_broker, size, stays_cold)
         assert all(in_worker) != stays_cold
 
 
+@pytest.mark.parametrize("is_cold", [False, True])
+def test_a_fetch_of_many_partitions_keeps_few_of_their_files_open(start_broker, is_cold):
+    wire, count = start_broker(disk=(disk := SwitchedDisk())).connect(), 700
+    wire.create_topic("t", count)
+    for index in range(count):
+        wire.produce("t", batch_of(b"%d" % index), index)
+    disk.is_cold = disk.stays_cold = is_cold
+    request = FetchRequest(topics=[FetchTopic("t", partitions=[FetchPartition(index) for index in range(count)])])
+    results = wire.call(apis.FETCH, request, 12).responses[0].partitions
+    assert [values_in(result.records) for result in results] == [[b"%d" % index] for index in range(count)]
+    assert 400 <= disk.most_open < 550  # Those that all logs share, those of one reply, and a few in hand.
+
+
 @pytest.mark.parametrize("isolation_level", [0, 1])
 @pytest.mark.parametrize("batches", [1, 2])
 def test_a_parked_fetch_is_given_what_a_later_one_reads_from_the_log(broker, wire, isolation_level, batches):
