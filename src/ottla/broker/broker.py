@@ -154,6 +154,7 @@ class Broker:
             raise self._tasks.failure
         if not await upkeep.checkpoint_all(self._host.clock, self._replicas, _FLUSHES_AT_ONCE):
             raise DiskFailure("some logs could not be checkpointed. The next start recovers them.")
+        await upkeep.clear_away_compaction(self._host.clock, self._replicas)
         is_whole = not any(map(self._replicas.is_offline, self._replicas.partitions))
         with contextlib.suppress(OSError):  # The next start is then taken for one after a crash, which is safe.
             clean_epoch = self._context.broker_epoch if is_whole else None

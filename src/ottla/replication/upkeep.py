@@ -12,6 +12,7 @@ from ottla.metadata.reports import take_reports
 from ottla.metadata.store import StoreUnavailable
 from ottla.replication.partition import Partition
 from ottla.replication.replicas import Replicas
+from ottla.storage.compaction.cleaner import clear_away
 from ottla.storage.flushing import checkpoint, needs_checkpoint
 from ottla.storage.log import Log
 from ottla.storage.retention import apply_retention
@@ -42,6 +43,11 @@ async def checkpoint_all(clock: Clock, replicas: Replicas, at_once: int = 1) -> 
     """True if every log is now flushed."""
     changed = iter([partition for partition in replicas.partitions.values() if needs_checkpoint(partition.log)])
     return all(await asyncio.gather(*(_visit(clock, changed, checkpoint) for _ in range(at_once))))
+
+
+async def clear_away_compaction(clock: Clock, replicas: Replicas) -> None:
+    """For a stop, which may have cut a pass short: the log tools will not touch a folder with half a segment in it."""
+    await _visit(clock, [each for each in replicas.partitions.values() if each.log.config.compacts], clear_away)
 
 
 async def keep_checkpointing(clock: Clock, replicas: Replicas, interval_ms: int) -> None:

@@ -1,6 +1,9 @@
-"""The round that compacts a broker's logs: with a damaged one among them, and with a replica away."""
+"""The round that compacts a broker's logs: with a damaged one among them, a replica away, and a stop."""
+
+import asyncio
 
 from ottla.protocol.batch import Record, build_batch
+from ottla.storage.compaction.staging import StagedSegment
 from tests.support.brokers import ThreadBroker
 from tests.support.clusters import ThreadCluster
 from tests.support.waiting import wait_until
@@ -39,6 +42,24 @@ def test_damaged_sole_replica_is_reported_and_served_while_the_others_are_compac
         wait_until(lambda: f"damaged-0 is no longer compacted: {segment} is damaged" in caplog.text, "the report")
         assert (offsets(broker, "sound"), offsets(broker, "damaged")) == ([2], [0, 1, 2])
         assert segment.read_bytes() == damaged
+
+
+def test_stop_in_the_middle_of_a_pass_leaves_none_of_its_files(tmp_path, monkeypatch):
+    with ThreadBroker(tmp_path, BROKER | {"log.cleaner.enable": "false"}) as broker:
+        wire = broker.connect()
+        wire.create_topic("t", configs=EAGER)
+        put(wire, "t", (b"key", b"first"), (b"key", b"second"))
+        broker.advance_clock(100)
+        broker.stop()
+        broker.settings = BROKER
+        with monkeypatch.context() as patch:
+            patch.setattr(StagedSegment, "finish", lambda _: asyncio.Event().wait())
+            broker.start()
+            wait_until(lambda: list(tmp_path.glob("t-0/*.cleaned")), "the pass to begin a segment")
+            broker.stop()
+        assert list(tmp_path.glob("t-0/*.cleaned")) == []
+        wait_until_clean(broker.start(), "t", 2)
+        assert offsets(broker, "t") == [1]
 
 
 def test_tombstone_waits_for_a_replica_that_is_away_and_that_then_follows_across_gaps(tmp_path):

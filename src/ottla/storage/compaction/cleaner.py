@@ -10,8 +10,9 @@ import msgspec
 
 from ottla.protocol.batch import CONTROL
 from ottla.protocol.primitives import MalformedMessage
+from ottla.storage.checkpoint import read_checkpoint
 from ottla.storage.compaction.keymap import KeyMap
-from ottla.storage.compaction.leftovers import remove_staged
+from ottla.storage.compaction.leftovers import has_leftovers, remove_staged, settle
 from ottla.storage.compaction.plan import due_segments, is_overdue, merge_groups
 from ottla.storage.compaction.sieve import Sieve
 from ottla.storage.compaction.source import Interrupted, Source
@@ -57,6 +58,21 @@ async def compact(log: Log, map_bytes: int, *, may_forget: bool = True) -> bool:
     finally:
         await host.workers.run(keys.close)
     return True
+
+
+async def clear_away(log: Log) -> None:
+    """Does now what the next start would do about a pass that was cancelled. No pass may be running."""
+    disk = log.files.host.disk
+
+    def clear() -> None:
+        with contextlib.suppress(DamagedLog):  # That is for the next start to report.
+            checkpoint = read_checkpoint(disk, log.folder)
+            if has_leftovers(disk.list_folder(log.folder), checkpoint):
+                settle(disk, log.folder, checkpoint)
+
+    async with log.lock:
+        if not log.is_closed:
+            await log.files.host.workers.run(clear)
 
 
 async def _roll_if_overdue(log: Log, now_ms: int) -> None:
