@@ -280,6 +280,12 @@ KNOWN = {
             "It saves the producer a pause and a retry.",
         ),
         Difference(
+            "A transaction ends, and its coordinator's partition has no follower",
+            "writes CompleteCommit or CompleteAbort at once",
+            "puts that record off for up to 100 ms, and leaves it out if the id's next record comes first",
+            "It saves an append. After a crash the markers are written again, which readers do not notice.",
+        ),
+        Difference(
             "InitProducerId gives a stale epoch while a transaction is open",
             "aborts the transaction, then refuses",
             "only refuses",
