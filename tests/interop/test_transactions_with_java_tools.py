@@ -12,6 +12,7 @@ from tests.support.brokers import ThreadBroker
 from tests.support.java import kafka_tool
 from tests.support.tools import run
 from tests.support.transactions import Transactor, committed_values
+from tests.support.waiting import wait_until
 from tests.support.wire import batch_of, now_ms
 
 pytestmark = pytest.mark.slow
@@ -93,9 +94,11 @@ def test_kafkas_formatter_reads_every_state_of_a_transaction_from_the_ids_partit
     name, partition_of_name = "console-consumer-46965", 11
     producer = Transactor(ottla.connect(), name, flow=2)
     producer.init()
-    for commits in (True, False):
+    log = ottla.partition(TRANSACTIONS_TOPIC, partition_of_name).log
+    for commits, end_offset in ((True, 4), (False, 7)):
         producer.write("t", b"value", index=1)
         producer.end(commits)
+        wait_until(lambda at=end_offset: log.end_offset == at, "the completion, which a lone broker puts off")
 
     topic = ["--topic", TRANSACTIONS_TOPIC, "--partition", str(partition_of_name), "--offset", "earliest"]
     options = ["--max-messages", "7", "--timeout-ms", "30000"]
