@@ -51,6 +51,7 @@ def test_many_delayed_records_are_shown_as_last_read_until_one_is_cancelled(cons
     monkeypatch.setattr("ottla.console.readings._OFFSETS_A_SECOND", 0.001)
     cluster.create_topic("many", 1)
     producer.send("many", b"v", delay=3600, delay_id="a").result()
+    cluster.records("ottla.pending.many", at_least=1)  # The scheduler makes it, and a new topic is read at once.
     reads = counted_calls(monkeypatch, delayed, "list_pending")
     assert console.get("/delayed", topic="many")["as_of_ms"] is None
     for delay_id in "bc":
