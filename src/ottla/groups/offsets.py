@@ -39,29 +39,29 @@ def commit(
             consumer_group, request, _named(image, request, by_id), is_transactional, has_member_epochs
         )
     elif request.generation_id_or_member_epoch >= 0:
-        raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND, "there is no such group")
+        error = ErrorCode.GROUP_ID_NOT_FOUND if has_member_epochs else ErrorCode.ILLEGAL_GENERATION
+        raise Refusal(error, "there is no such group")
 
-    results, effects = [], Effects(producer=producer)
+    results, effects = [], Effects([], [], producer)
     for given in request.topics:
         topic = image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
         partitions = []
         for partition in given.partitions:
             index, metadata = partition.partition_index, partition.committed_metadata or ""
+            partitions.append(result := PartitionCommitResult(index))
             if topic is None or not 0 <= index < len(topic.partitions):
-                error = _not_found(topic, by_id)
+                result.error_code = _not_found(topic, by_id)
             elif metadata and (len(metadata) > state.config.offset_metadata_max_bytes or not is_storable(metadata)):
-                error = ErrorCode.OFFSET_METADATA_TOO_LARGE
+                result.error_code = ErrorCode.OFFSET_METADATA_TOO_LARGE
             else:
-                error = ErrorCode.NONE
                 offset, epoch = partition.committed_offset, partition.committed_leader_epoch
-                value = OffsetCommitValue(offset, epoch, metadata, now.timestamp_ms, topic_id=topic.topic_id)
+                value = OffsetCommitValue(offset, epoch, metadata, now.timestamp_ms, -1, topic.topic_id)
                 if request.retention_time_ms != -1:  # Up to version 4. Its record has no room for the topic's id.
                     value.expire_timestamp = min(max(now.timestamp_ms + request.retention_time_ms, 0), 2**63 - 1)
                     value.topic_id = NO_UUID
                 effects.records.append((OffsetCommitKey(group_id, topic.name, index), value))
-            partitions.append(PartitionCommitResult(index, error))
         results.append(TopicCommitResult(given.name, given.topic_id, partitions))
-    return OffsetCommitResponse(topics=results), effects
+    return OffsetCommitResponse(0, results), effects
 
 
 def _named(image: ClusterImage, request: OffsetCommitRequest, by_id: bool) -> Iterator[Partition]:

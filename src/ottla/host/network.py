@@ -1,6 +1,7 @@
 """Sockets, as asyncio transports and protocols."""
 
 import asyncio
+import contextlib
 import errno
 import logging
 import os
@@ -18,6 +19,7 @@ _ACCEPTS_PER_TURN = 64
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _REST_S = 0.1
 _RESERVED_DESCRIPTORS = 1024
+_MAX_UNSENT_BYTES = 128 * 1024
 
 
 class Server(Protocol):
@@ -114,6 +116,16 @@ def takes_reserved_descriptor(transport: asyncio.BaseTransport) -> bool:
 
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return limit > 0 and bool(own.fileno() >= limit - min(limit // 4, _RESERVED_DESCRIPTORS))
+
+
+def keep_queue_short(transport: asyncio.BaseTransport) -> None:
+    """For a connection that is sent files. It bounds what waits in the kernel, and not what is in flight.
+
+    Where TCP is paced, as by BBR, timers send whatever waits, and a long queue doubles the cost of a read.
+    """
+    if (own := transport.get_extra_info("socket")) is not None and hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        with contextlib.suppress(OSError):
+            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT_BYTES)
 
 
 class SystemNetwork:

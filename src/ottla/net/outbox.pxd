@@ -13,6 +13,7 @@ cdef class Outbox:
     cdef list _gathered
     cdef readonly int64_t _gathered_bytes, sent_bytes
     cdef int64_t _last_bytes
+    cdef bint _has_sent_files
     cdef public bint is_full
 
     cpdef object add(self, list parts)

@@ -8,6 +8,7 @@ import sys
 from collections import deque
 
 from ottla.host import FileRegion, Network
+from ottla.host.network import keep_queue_short
 
 _FLUSH_BYTES = 64 * 1024
 _PIECE_BYTES = 64 * 1024
@@ -30,6 +31,7 @@ class Outbox:
         self.is_full = False
         self.sent_bytes = 0  # All that the transport and sendfile have been given.
         self._last_bytes = 0
+        self._has_sent_files = False
 
     @property
     def is_empty(self) -> bool:
@@ -92,6 +94,9 @@ class Outbox:
 
     def _send_region(self, region: FileRegion) -> None:
         network = self._network
+        if network is not None and not self._has_sent_files:
+            self._has_sent_files = True
+            keep_queue_short(self._transport)
         sent = 0 if network is None else network.send_file(self._transport, region.file, region.position, region.size)
         self.sent_bytes += sent
         piece = b""

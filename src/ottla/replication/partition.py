@@ -42,7 +42,7 @@ Batches = list[tuple[BatchHeader, memoryview]]
 ACKS_ALL = -1
 
 _HANDED_OVER_BYTES = 8 * 1024
-_SCAN_BYTES = 64 * 1024
+_SCAN_BYTES = 24 * 1024  # Of batches that hold one offset each, a slice replays about so much.
 # A request's timeout is for waiting on other brokers. The local flush gets at least this long.
 _MIN_FLUSH_WAIT_MS = 30_000
 _COMPLAINT_INTERVAL_MS = 10_000
