@@ -16,7 +16,7 @@ from ottla.groups.shard import Shard
 from ottla.groups.state import ShardState
 from ottla.host import Host
 from ottla.host.tasks import Tasks
-from ottla.metadata.image import ClusterImage
+from ottla.metadata.image import ClusterImage, TopicImage
 from ottla.metadata.names import OFFSETS_TOPIC
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.ids import format_id, new_id
@@ -52,7 +52,7 @@ class GroupCoordinator:
         self._shards: dict[int, Shard] = {}
         self._shard_count = 0
         self._turn = asyncio.Lock()
-        self._partition_counts: dict[bytes, int] = {}  # By topic id, in the last image.
+        self._image = ClusterImage()  # The last that was followed.
         self._expiring: asyncio.Task[None] | None = None
 
     @property
@@ -61,15 +61,15 @@ class GroupCoordinator:
 
     def follow(self, image: ClusterImage, led: Mapping[int, Partition]) -> None:
         """Takes a new image, and the partitions of __consumer_offsets that this broker leads in it."""
-        counts = {topic_id: len(topic.partitions) for topic_id, topic in image.topics_by_id.items()} if led else {}
-        before, self._partition_counts = self._partition_counts, counts
-        has_changed_topics, has_lost_topics = counts != before, not before.keys() <= counts.keys()
+        before, self._image = self._image, image
+        changed, deleted = image.topic_changes_since(before) if led else ([], [])
+        has_changed_topics = bool(deleted) or any(_has_grown(topic, before) for topic in changed)
         if led and self._expiring is None:
             self._expiring = self._tasks.spawn(self._keep_expiring_offsets())
         self._shard_count = len(image.topics[OFFSETS_TOPIC].partitions) if led else 0
         for index, shard in list(self._shards.items()):
             if shard.partition is led.get(index) and shard.is_current:
-                shard.follow(image, has_changed_topics, has_lost_topics)
+                shard.follow(image, has_changed_topics, has_lost_topics=bool(deleted))
             else:
                 self._shards.pop(index).close()
         for index, partition in led.items():
@@ -307,6 +307,11 @@ class GroupCoordinator:
         except Refusal as refusal:
             return failed(refusal.code)
         return waiter.result() if waiter.done() else waiter
+
+
+def _has_grown(topic: TopicImage, before: ClusterImage) -> bool:
+    old = before.topics_by_id.get(topic.topic_id)
+    return old is None or len(old.partitions) != len(topic.partitions)
 
 
 def _without_effects(result: T) -> Steps[T]:

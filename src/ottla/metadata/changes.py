@@ -1,6 +1,5 @@
 """The changes that the store keeps, and the one place where they are applied to an image."""
 
-import functools
 import math
 
 import msgspec
@@ -16,6 +15,7 @@ from ottla.metadata.image import (
     Policy,
     QuotaEntity,
     TopicImage,
+    spelling_of,
 )
 from ottla.metadata.names import INTERNAL_TOPICS
 
@@ -125,24 +125,15 @@ class Draft:
         self.changes: list[Change] = []
         self.new_partitions = 0
         self.max_partitions = math.inf  # Of the whole cluster, internal topics aside.
-        self._base = base
         self.image = replace(
             base,
             revision=base.revision + 1,
-            brokers=dict(base.brokers),
-            group_overrides=dict(base.group_overrides),
-            topics=dict(base.topics),
-            topics_by_id=dict(base.topics_by_id),
+            brokers=base.brokers.copy(),
+            group_overrides=base.group_overrides.copy(),
+            topics=base.topics.copy(),
+            topics_by_id=base.topics_by_id.copy(),
+            names_by_spelling=base.names_by_spelling.copy(),
         )
-
-    @functools.cached_property
-    def partitions_before(self) -> int:
-        return sum(len(topic.partitions) for topic in self._base.topics.values() if topic.name not in INTERNAL_TOPICS)
-
-    @functools.cached_property
-    def names_by_spelling(self) -> dict[str, str]:
-        """Topics as metrics would name them. `create_topic` adds to it, and it may have some that are deleted."""
-        return {name.replace(".", "_"): name for name in self.image.topics}
 
     def add(self, change: Change) -> None:
         self.changes.append(change)
@@ -167,7 +158,7 @@ class Draft:
             case TopicCreated(topic):
                 self._put(topic)
             case TopicDeleted(topic_id):
-                del image.topics[image.topics_by_id.pop(topic_id).name]
+                self._remove(image.topics_by_id[topic_id])
             case PartitionsChanged(topic_id, states):
                 self._put(_with_partitions(image.topics_by_id[topic_id], states))
             case ProducerIdsTaken(next_producer_id):
@@ -185,7 +176,20 @@ class Draft:
                 self.image = replace(image, quotas={who: own for who, own in (image.quotas | quotas).items() if own})
 
     def _put(self, topic: TopicImage) -> None:
-        self.image.topics[topic.name] = self.image.topics_by_id[topic.topic_id] = topic
+        image = self.image
+        before = image.topics.get(topic.name)
+        image.topics[topic.name] = image.topics_by_id[topic.topic_id] = topic
+        image.names_by_spelling[spelling_of(topic.name)] = topic.name
+        self._count(topic.name, len(topic.partitions) - (len(before.partitions) if before else 0))
+
+    def _remove(self, topic: TopicImage) -> None:
+        del self.image.topics[topic.name], self.image.topics_by_id[topic.topic_id]
+        self.image.names_by_spelling.pop(spelling_of(topic.name), None)
+        self._count(topic.name, -len(topic.partitions))
+
+    def _count(self, topic: str, more_partitions: int) -> None:
+        if more_partitions and topic not in INTERNAL_TOPICS:
+            self.image = replace(self.image, partition_count=self.image.partition_count + more_partitions)
 
 
 def _with_partitions(topic: TopicImage, states: dict[int, PartitionState]) -> TopicImage:

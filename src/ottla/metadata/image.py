@@ -1,5 +1,7 @@
 """The cluster's metadata at one revision. Nothing in an image changes; what a commit left alone is shared."""
 
+import operator
+from itertools import compress, filterfalse
 from typing import NamedTuple
 
 import msgspec
@@ -133,6 +135,8 @@ class ClusterImage(msgspec.Struct, frozen=True):
     group_overrides: dict[str, dict[str, str]] = {}  # By group id, for the groups that have any.
     topics: dict[str, TopicImage] = {}
     topics_by_id: dict[bytes, TopicImage] = {}
+    names_by_spelling: dict[str, str] = {}  # Of the topics: see `spelling_of`.
+    partition_count: int = 0  # Internal topics aside.
     acls: dict[Acl, None] = {}  # The same object from one revision to the next, unless they have changed.
     users: dict[str, dict[int, Credential]] = {}  # By name, and then by the mechanism's number.
     decoy_key: bytes = b""  # A secret from which every broker makes up the same salt for a user that does not exist.
@@ -155,3 +159,19 @@ class ClusterImage(msgspec.Struct, frozen=True):
 
     def policy(self, topic: TopicImage) -> Policy:
         return self.cluster_policy.with_overrides(topic.overrides)
+
+    def topic_changes_since(self, before: "ClusterImage") -> tuple[list[TopicImage], list[TopicImage]]:
+        """The topics that are new or changed, which after a snapshot is all, and those that are deleted.
+
+        Every commit asks, so the loop over all topics is left to C.
+        """
+        topics, earlier = self.topics_by_id, before.topics_by_id
+        changed = list(compress(topics.values(), map(operator.is_not, topics.values(), map(earlier.get, topics))))
+        if len(topics) == len(earlier) + sum(topic.topic_id not in earlier for topic in changed):
+            return changed, []
+        return changed, [earlier[topic_id] for topic_id in filterfalse(topics.__contains__, earlier)]
+
+
+def spelling_of(topic: str) -> str:
+    """A topic's name in metrics, which have one character for both. No two topics may share it."""
+    return topic.replace(".", "_")

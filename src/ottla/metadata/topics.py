@@ -6,7 +6,7 @@ import msgspec
 
 from ottla.metadata.changes import Draft, PartitionsChanged, TopicCreated, TopicDeleted, TopicOverridesChanged
 from ottla.metadata.elections import change_partitions, unchanged
-from ottla.metadata.image import Brokers, ClusterImage, PartitionState, TopicImage
+from ottla.metadata.image import Brokers, ClusterImage, PartitionState, TopicImage, spelling_of
 from ottla.metadata.names import INTERNAL_TOPICS, check_topic_name
 from ottla.metadata.placement import check_placement, place
 from ottla.protocol.errors import ErrorCode, Refusal
@@ -44,8 +44,7 @@ def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     image = draft.image
     check_name_is_free(image, plan.name)
     _check_room(draft, plan.name, plan.partition_count)
-    spelling = plan.name.replace(".", "_")  # Metric names have one character for both.
-    if (twin := draft.names_by_spelling.get(spelling)) in image.topics:
+    if twin := image.names_by_spelling.get(spelling_of(plan.name)):
         message = f"Topic '{plan.name}' collides with '{twin}': names cannot differ only in '.' and '_'."
         raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
     if plan.replication_factor < 1:
@@ -55,7 +54,6 @@ def create_topic(draft: Draft, plan: TopicPlan, random: Random) -> TopicImage:
     states = _new_partitions(draft, plan.partition_count, plan.replication_factor, plan.placements, random)
     topic = TopicImage(plan.name, new_id(random), tuple(states), plan.overrides)
     draft.add(TopicCreated(topic))
-    draft.names_by_spelling[spelling] = plan.name
     draft.new_partitions += len(states)
     return topic
 
@@ -90,7 +88,7 @@ def set_topic_overrides(draft: Draft, topic: TopicImage, overrides: dict[str, st
 def _check_room(draft: Draft, name: str, count: int) -> None:
     if draft.new_partitions + count > MAX_NEW_PARTITIONS:
         raise Refusal(ErrorCode.POLICY_VIOLATION, f"One request can create at most {MAX_NEW_PARTITIONS} partitions.")
-    if name not in INTERNAL_TOPICS and draft.partitions_before + draft.new_partitions + count > draft.max_partitions:
+    if name not in INTERNAL_TOPICS and draft.image.partition_count + count > draft.max_partitions:
         message = (
             f"The cluster may have {draft.max_partitions} partitions. Delete some topics, or raise max.partitions."
         )

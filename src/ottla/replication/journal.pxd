@@ -3,12 +3,9 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ottla.replication.partition cimport Partition
-
 
 cdef class Journal:
-    cdef Partition _partition
-    cdef object _commit_timeout_ms
+    cdef object _partition, _commit_timeout_ms
     cdef public object leader_epoch, end_offset, status
 
     cpdef check_ready(self)

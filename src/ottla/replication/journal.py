@@ -38,11 +38,11 @@ class Journal:
     @property
     def is_current(self) -> bool:
         """A partition takes a new role, or goes offline, before the coordinator hears of it."""
-        return self._partition.leadership is not None and self._partition.leader_epoch == self.leader_epoch
+        return self._partition.is_leader and self._partition.leader_epoch == self.leader_epoch
 
     @property
     def is_committed(self) -> bool:
-        return self._partition.log.high_watermark >= self.end_offset
+        return self._partition.high_watermark >= self.end_offset
 
     def check_ready(self) -> None:
         """A broker that may have been replaced as leader must not confirm anything."""

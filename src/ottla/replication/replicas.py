@@ -102,20 +102,17 @@ class Replicas:
     ) -> tuple[list[tuple[PartitionKey, Partition | None]], list[tuple[TopicImage, int]]]:
         """Returns the replicas that are no longer ours, closed, and those that have no log yet."""
         gone_keys: list[PartitionKey] = []
-        for topic_id, topic in before.topics_by_id.items():
-            if topic_id not in image.topics_by_id:
-                gone_keys += ((topic_id, index) for index in range(len(topic.partitions)))
-                self.context.tally.traffic.pop(topic_id, None)
+        changed, deleted = image.topic_changes_since(before)
+        for topic in deleted:
+            gone_keys += ((topic.topic_id, index) for index in range(len(topic.partitions)))
+            self.context.tally.traffic.pop(topic.topic_id, None)
         missing = []
-        retried = {topic_id for (topic_id, _), error in self._unopened.items() if isinstance(error, OSError)}
         affects_all = _shared_by_topics(before) != _shared_by_topics(image)
-        for topic_id, topic in image.topics_by_id.items():
-            if (old := before.topics_by_id.get(topic_id)) is topic and topic_id not in retried and not affects_all:
-                continue
-            config = self._config_of(topic)
+        for topic in image.topics_by_id.values() if affects_all else self._with_retries(changed, image):
+            config, old = self._config_of(topic), before.topics_by_id.get(topic.topic_id)
             has_same_config = not affects_all and old is not None and old.overrides == topic.overrides
             for index, state in enumerate(topic.partitions):
-                key = (topic_id, index)
+                key = (topic.topic_id, index)
                 if self.context.broker_id not in state.replicas:
                     gone_keys.append(key)
                 elif (partition := self.partitions.get(key)) is not None:
@@ -127,6 +124,14 @@ class Replicas:
                     missing.append((topic, index))
         gone = [(key, self._close(key)) for key in gone_keys]
         return [(key, partition) for key, partition in gone if self._folders.holds(key)], missing
+
+    def _with_retries(self, changed: list[TopicImage], image: ClusterImage) -> Collection[TopicImage]:
+        """Adds the topics with a log that may open if it is tried again."""
+        topics = {topic.topic_id: topic for topic in changed}
+        for (topic_id, _), error in self._unopened.items():
+            if isinstance(error, OSError) and topic_id in image.topics_by_id:
+                topics[topic_id] = image.topics_by_id[topic_id]
+        return topics.values()
 
     def _take_role(self, partition: Partition, state: PartitionState, config: PartitionConfig) -> None:
         context, is_new_epoch = self.context, state.leader_epoch != partition.leader_epoch

@@ -74,8 +74,8 @@ class View:
         raise self._session.unavailable("something else keeps changing the nodes of the topics")
 
     async def _update(self, old: ClusterImage, new: ClusterImage, batches: _Batches) -> None:
-        names = [name for name, topic in new.topics.items() if topic is not old.topics.get(name)]
-        for name in (*names, *old.topics.keys() - new.topics.keys()):
+        changed, deleted = new.topic_changes_since(old)
+        for name in dict.fromkeys(topic.name for topic in (*changed, *deleted)):
             await batches.add(classic.difference(old.topics.get(name), new.topics.get(name), new.controller_epoch))
         await batches.flush()
 
