@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ottla.protocol import apis
 from ottla.protocol.messages.sasl import SaslHandshakeRequest
+from tests.support.clusters import ThreadCluster
 from tests.support.quotas import entity, set_quota
-from tests.support.security import log_in, port_of, tls_wire
+from tests.support.security import PLAIN_MODULE, log_in, port_of, tls_wire
 from tests.support.wire import Wire, batch_of, produce_request
 
 
@@ -40,6 +41,20 @@ def test_only_an_unfinished_handshake_or_login_runs_out_of_time(start_broker, ke
         assert (silent.is_closed_by_broker(), talking.is_closed_by_broker()) == (True, True)
         assert nameless.socket.recv(1) == b""
         assert all(wire.describe_topic("t").error_code for wire in kept)
+
+
+def test_a_full_broker_keeps_a_peer_that_has_logged_in_when_silent_clients_crowd_it(tmp_path):
+    settings = {
+        "listeners": "SASL_PLAINTEXT://127.0.0.1:0",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.jaas.config": f'{PLAIN_MODULE} required username="b" password="b-secret" user_b="b-secret";',
+        "max.connections": 0,
+    }
+    with ThreadCluster(tmp_path, 2, settings) as cluster:
+        assert not log_in(peer := cluster[1].connect(client_id="ottla-broker-2"), "b").error_code
+        silent = [cluster[1].connect() for _ in range(40)]
+        assert silent[0].is_closed_by_broker()
+        assert peer.call(apis.METADATA, apis.METADATA.request([])).brokers
 
 
 def test_requests_over_tls_take_turns_for_memory(start_broker, keys):

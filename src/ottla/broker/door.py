@@ -80,6 +80,10 @@ class Door:
         """One that has not spoken gives way, so that silent clients cannot keep a broker out."""
         if len(self._guests) < _GUESTS_PER_PEER * (len(self._services.view.log.image.brokers) - 1):
             return True
-        if stranger := next((guest for guest, is_broker in self._guests.items() if not is_broker), None):
+        if stranger := next((guest for guest in self._guests if not self._is_broker(guest)), None):
             stranger.expel(limit)
         return stranger is not None
+
+    def _is_broker(self, guest: "Connection") -> bool:
+        """After a SASL login that no ACLs restrict, no later request need be checked, so none may confirm it."""
+        return self._guests[guest] or (guest.login.principal is not None and guest.login.access is None)
