@@ -10,6 +10,7 @@ from ottla.errors import OttlaError
 from ottla.host import Host, Timer
 from ottla.net.frames import FrameBuffer
 from ottla.protocol.api import Api, Request, Response
+from ottla.protocol.ids import format_address
 from ottla.protocol.primitives import MalformedMessage
 
 _MAX_RESPONSE_BYTES = 256 << 20
@@ -68,7 +69,7 @@ class Channel(asyncio.BufferedProtocol):
 
     @classmethod
     async def open(cls, host: Host, name: str, port: int, client_id: str, timeout_ms: float) -> Self:
-        channel = cls(host, f"{name}:{port}", client_id)
+        channel = cls(host, format_address(name, port), client_id)
         await channel.connect(name, port, timeout_ms)
         return channel
 

@@ -12,6 +12,7 @@ from ottla.net.tls.contexts import Contexts
 from ottla.net.tls.layer import SCRATCH_BYTES, TlsLayer
 from ottla.protocol.apis import API_VERSIONS, SASL_HANDSHAKE
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.ids import format_address
 from ottla.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse
 from ottla.protocol.messages.sasl import SaslHandshakeRequest
 
@@ -40,7 +41,7 @@ class Dialer(NamedTuple):
 
     @property
     def address(self) -> str:
-        return f"{self.name}:{self.port}"
+        return format_address(self.name, self.port)
 
     async def open(self) -> tuple[Channel, ApiVersionsResponse]:
         """Raises Rejected where trying again is of no use, and otherwise ChannelClosed."""
