@@ -144,14 +144,19 @@ def test_writes_with_acks_zero_survive_the_clients_leaving(broker, wire):
 
 @pytest.mark.parametrize("resets", [False, True])
 def test_a_client_that_leaves_takes_its_parked_fetch_along(broker, resets):
-    timers, consumer = len(broker.clock._timers), broker.connect()
-    consumer.send(apis.FETCH, PARKED_FETCH, 12)
+    def left_of_the_fetch():
+        """The broker's own timers come and go, but none is as distant as this fetch's."""
+        distant = [key for key in broker.clock._timers if key[0] > broker.clock.monotonic_ms() + 2**30]
+        return len(broker.partition("t").commit_watchers), len(distant)
+
+    consumer = broker.connect()
+    consumer.send(apis.FETCH, fetch_request("t", 0, max_wait_ms=2**31 - 1), 12)
     consumer.send(apis.METADATA, MetadataRequest(None))
-    wait_until(lambda: broker.partition("t").commit_watchers, "the fetch to park")
+    wait_until(lambda: broker.on_loop(left_of_the_fetch) == (1, 1), "the fetch to park")
     consumer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
     consumer.close()
     wait_until(lambda: len(connections(broker)) == 1, "the connection to go")
-    assert broker.on_loop(lambda: (broker.partition("t").commit_watchers, len(broker.clock._timers))) == ({}, timers)
+    assert broker.on_loop(left_of_the_fetch) == (0, 0)
 
 
 @pytest.mark.parametrize("parks", [False, True])
