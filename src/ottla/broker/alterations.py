@@ -18,7 +18,7 @@ from ottla.metadata.brokers import set_broker_overrides
 from ottla.metadata.changes import Draft
 from ottla.metadata.groups import set_group_overrides
 from ottla.metadata.image import MIN_INSYNC_REPLICAS, NO_BROKER
-from ottla.metadata.names import INTERNAL_TOPICS, check_topic_name
+from ottla.metadata.names import check_topic_name
 from ottla.metadata.topics import existing_topic, set_topic_overrides
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.describe_configs import BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC
@@ -100,9 +100,7 @@ def _alter_topic(broker: Services, draft: Draft, name: str, edit: _Edit) -> None
     check_topic_name(name)
     topic, settings = existing_topic(draft.image, name), settings_in_force(broker.settings, draft.image)
     checked = check_topic_overrides(edit.apply(topic.overrides, lambda key: topic_list(settings, topic.overrides, key)))
-    if name in INTERNAL_TOPICS:  # Left to the broker's defaults, retention would delete committed offsets.
-        checked = broker.default_plan(name).overrides | checked
-    set_topic_overrides(draft, topic, checked)
+    set_topic_overrides(draft, topic, broker.with_internal_defaults(name, checked))
 
 
 def _alter_broker(broker: Services, draft: Draft, name: str, edit: _Edit) -> None:

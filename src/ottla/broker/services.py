@@ -141,6 +141,10 @@ class Services:
         replication_factor = min(plan.replication_factor, len(self.image.active_brokers) or 1)
         return TopicPlan(name, plan.partition_count, replication_factor, plan.overrides)
 
+    def with_internal_defaults(self, name: str, overrides: dict[str, str]) -> dict[str, str]:
+        """Left to the broker's defaults, retention would delete an internal topic's records, such as offsets."""
+        return internal_plans(self.settings)[name].overrides | overrides if name in INTERNAL_TOPICS else overrides
+
     async def ensure_internal_topic(self, name: str) -> TopicImage:
         def decide(draft: Draft) -> TopicImage:
             if name not in draft.image.topics:

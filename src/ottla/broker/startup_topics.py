@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ottla.broker.services import Services
 from ottla.broker.settings import SettingsError, check_topic_overrides
 from ottla.metadata.changes import Draft
-from ottla.metadata.names import INTERNAL_TOPICS, check_topic_name
+from ottla.metadata.names import check_topic_name
 from ottla.metadata.topics import MAX_NEW_PARTITIONS, TopicPlan, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.textfiles.entry import shown
@@ -67,7 +67,9 @@ async def _settle(broker: Services, plan: TopicPlan) -> bool:
     def create(draft: Draft) -> bool:
         if plan.name in draft.image.topics or not has_brokers(len(draft.image.active_brokers)):
             return False
-        create_topic(draft, _with_internal_defaults(broker, plan), broker.host.random)
+        overrides = broker.with_internal_defaults(plan.name, plan.overrides)
+        whole = TopicPlan(plan.name, plan.partition_count, plan.replication_factor, overrides)
+        create_topic(draft, whole, broker.host.random)
         return True
 
     if plan.name not in broker.image.topics and has_brokers(len(broker.image.active_brokers)):
@@ -79,11 +81,3 @@ async def _settle(broker: Services, plan: TopicPlan) -> bool:
                 logger.error("%s: cannot create topic %s: %s", VARIABLE, plan.name, refusal)
                 return True
     return plan.name in broker.image.topics
-
-
-def _with_internal_defaults(broker: Services, plan: TopicPlan) -> TopicPlan:
-    """Left to the broker's defaults, retention would delete committed offsets."""
-    if plan.name not in INTERNAL_TOPICS:
-        return plan
-    overrides = broker.default_plan(plan.name).overrides | plan.overrides
-    return TopicPlan(plan.name, plan.partition_count, plan.replication_factor, overrides)

@@ -8,7 +8,6 @@ from ottla.broker.settings import SettingsError, check_topic_overrides, describe
 from ottla.host.clock import Pacer
 from ottla.metadata.changes import Draft
 from ottla.metadata.image import TopicImage
-from ottla.metadata.names import INTERNAL_TOPICS
 from ottla.metadata.topics import TopicPlan, check_name_is_free, create_topic
 from ottla.protocol.errors import ErrorCode, Refusal
 from ottla.protocol.messages.create_topics import (
@@ -65,8 +64,7 @@ def _plan(broker: Services, wanted: NewTopic) -> TopicPlan:
         overrides = check_topic_overrides({config.name: config.value for config in wanted.configs})
     except SettingsError as error:
         raise Refusal(ErrorCode.INVALID_CONFIG, str(error)) from error
-    if wanted.name in INTERNAL_TOPICS:  # Left to the broker's defaults, retention would delete committed offsets.
-        overrides = default.overrides | overrides
+    overrides = broker.with_internal_defaults(wanted.name, overrides)
     if not wanted.assignments:
         partition_count = default.partition_count if wanted.num_partitions == -1 else wanted.num_partitions
         factor = default.replication_factor if wanted.replication_factor == -1 else wanted.replication_factor
