@@ -29,3 +29,6 @@ with member("first") as first, member("second") as second:
     while not second.assignment():
         first.poll(0.1)
         second.poll(0.1)
+
+with ottla.Admin(servers) as admin:
+    admin.delete_topic("jobs")

@@ -7,12 +7,12 @@ import ottla
 
 servers = sys.argv[1]
 now = datetime.now(UTC)
-place = ottla.TopicPartition("readings", 0)
+place = ottla.TopicPartition("temperatures", 0)
 
 with ottla.Producer(servers) as producer:
     for hours in range(9, -1, -1):
         timestamp = round((now - timedelta(hours=hours)).timestamp() * 1000)
-        producer.send("readings", b"%d hours ago" % hours, partition=0, timestamp=timestamp)
+        producer.send("temperatures", b"%d hours ago" % hours, partition=0, timestamp=timestamp)
 
 with ottla.Consumer(servers, value_deserializer=str) as consumer:
     consumer.assign({place: 2})
