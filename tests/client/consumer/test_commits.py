@@ -49,6 +49,16 @@ def test_the_record_whose_handler_failed_is_not_committed(scene, failure, way_ou
     assert scene.committed() == {0: 4}
 
 
+def test_a_close_without_a_limit_still_commits_and_leaves_after_ctrl_c(scene):
+    scene.create(1, numbers(4))
+    read(consumer := scene.member(max_poll_records=2), 4)
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        consumer.close(None)
+    assert (scene.committed(), scene.member_count()) == ({0: 2}, 0)
+
+
 def test_a_failure_after_a_commit_does_not_take_it_back(scene):
     scene.create(1, numbers(4))
     consumer = scene.member(max_poll_records=2)

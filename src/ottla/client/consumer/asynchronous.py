@@ -37,7 +37,7 @@ logger = logging.getLogger("ottla.client")
 CommitCallback = Callable[[dict[TopicPartition, Position], ClientError | None], object]
 
 CLOSE_TIMEOUT_S = 30.0
-_INTERRUPTED_CLOSE_TIMEOUT_S = 5.0
+_INTERRUPTED_CLOSE_TIMEOUT_MS = 5000
 _STRIDE_MS = 10  # How long an iterator lets a handler that never awaits keep the loop from the heartbeats.
 
 
@@ -315,9 +315,9 @@ class AsyncConsumer(Generic[K, V]):
         engine = self._engine
         if self._handout.is_closed or os.getpid() != self._process_id:
             return
-        if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
-            timeout = min(timeout, _INTERRUPTED_CLOSE_TIMEOUT_S)
         timeout_ms = min(deadline_after(engine, timeout) - engine.clock.monotonic_ms(), 2**31)
+        if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
+            timeout_ms = min(timeout_ms, _INTERRUPTED_CLOSE_TIMEOUT_MS)
         if error is not None:
             self._handout.put_back()
         engine.stop_handing_out()

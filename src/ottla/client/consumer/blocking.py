@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, Literal, Unpack, overload
 
 from ottla.client.bridge import Wrapper, blocking, on_loop
-from ottla.client.consumer.asynchronous import CLOSE_TIMEOUT_S, AsyncConsumer
+from ottla.client.consumer.arguments import Offsets
+from ottla.client.consumer.asynchronous import CLOSE_TIMEOUT_S, AsyncConsumer, CommitCallback
 from ottla.client.consumer.config import ConsumerKeywords, SubscribeKeywords
 from ottla.client.consumer.engine import Engine, deadline_after
 from ottla.client.consumer.handout import Offer
@@ -88,11 +89,15 @@ class Consumer(Wrapper[AsyncConsumer[K, V]], Generic[K, V]):
         self._core._check()
         return self._iterate(Reading.to_end(self._engine, ends))
 
+    def commit_async(self, offsets: Offsets | None = None, callback: CommitCallback | None = None) -> None:
+        """Does not wait. A later poll, commit or close calls `callback(offsets, error)`, or a failure is logged."""
+        _refuse_coroutines({"callback": callback})
+        self._bridge.call(lambda: self._core.commit_async(offsets, callback))
+
     unsubscribe = blocking(AsyncConsumer.unsubscribe)
     assign = blocking(AsyncConsumer.assign)
     skip = on_loop(AsyncConsumer.skip)
     commit = blocking(AsyncConsumer.commit)
-    commit_async = on_loop(AsyncConsumer.commit_async)
     committed = blocking(AsyncConsumer.committed)
     seek = on_loop(AsyncConsumer.seek)
     seek_to_beginning = blocking(AsyncConsumer.seek_to_beginning)

@@ -36,10 +36,12 @@ class Subscription:
     def choose(self, topics: Iterable[str], pattern: str | re.Pattern[str] | None) -> None:
         names = sorted({check_topic(name) for name in topics})
         try:
-            self._pattern = None if pattern is None else re.compile(pattern)
+            compiled = None if pattern is None else re.compile(pattern)
+            if compiled:
+                compiled.fullmatch("")  # A pattern of bytes compiles too, and fails only on a name.
         except (re.error, TypeError) as error:
             raise InvalidUse(f"pattern={pattern!r} is no regular expression: {error}.") from None
-        self._names, self._listed = names, None
+        self._names, self._pattern, self._listed = names, compiled, None
         self._cluster.use_every_topic(pattern is not None)
         self._use()
         self.update()
