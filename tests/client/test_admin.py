@@ -187,6 +187,9 @@ def test_a_transaction_is_aborted_in_one_partition(admin, bootstrap, topic, firs
         (lambda admin: admin.describe_groups(["g" * 40_000]), "cannot be a group's id"),
         (lambda admin: admin.describe_groups(["\udcff"]), "cannot be a group's id"),
         (lambda admin: admin.alter_group_offsets("g", {("t", 0): -1}), "cannot be an offset of t-0"),
+        (lambda admin: admin.alter_group_offsets("g", {("t", 0): CommittedOffset(1, 2**31)}), "be a leader epoch"),
+        (lambda admin: admin.alter_group_offsets("g", {("t", 0): CommittedOffset(1, 0, "x" * 40_000)}), "metadata"),
+        (lambda admin: admin.create_topics(["t"]), "'t' is no NewTopic"),
         (lambda admin: admin.alter_configs(ConfigResource("broker", "one")), "has no settings"),
         (lambda admin: admin.list_transactions(["Open"]), "no state 'Open'"),
         (lambda admin: (admin.close(), admin.list_topics()), "has been closed"),
@@ -236,6 +239,8 @@ def test_a_missing_topic_is_waited_for_only_by_the_client_that_has_just_made_it(
             return sum(pauses_ms)
 
         monkeypatch.setattr(clock, "sleep", sleep)
+        now_ms = clock.monotonic_ms()
+        monkeypatch.setattr(clock, "monotonic_ms", lambda: now_ms)  # A topic stays new.
         assert wait_for_missing_ms() == 28
         admin.create_topic("t")
         with Admin(cluster.bootstrap_servers) as other:
@@ -250,9 +255,14 @@ def test_nobody_listening_is_an_error_in_time():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
-        admin = Admin(address, default_api_timeout_ms=300)
-        with admin, pytest.raises(TimedOut, match=f"describe the cluster within 300 ms.*{address}.*Start a broker"):
-            admin.describe_cluster()
+
+        def complaint():
+            with pytest.raises(TimedOut, match="describe the cluster within 300 ms") as caught:
+                admin.describe_cluster()
+            return "no broker answered" not in str(caught.value) and caught  # Or time ran out before the first try.
+
+        with Admin(address, default_api_timeout_ms=300) as admin:
+            wait_until(complaint, "a try to connect").match(f"{address}.*Start a broker")
 
 
 def test_a_change_that_runs_out_of_time_in_flight_has_an_unknown_outcome():

@@ -60,7 +60,8 @@ async def alter(cluster: Cluster, group_id: str, offsets: Mapping[TopicPartition
 def _commit(place: TopicPartition, given: int | CommittedOffset) -> PartitionCommit:
     given = given if isinstance(given, CommittedOffset) else CommittedOffset(given)
     offset = arguments.number(given.offset, f"an offset of {place}", bits=64)
-    return PartitionCommit(place.partition, offset, given.leader_epoch, given.metadata)
+    epoch = arguments.number(given.leader_epoch, f"a leader epoch of {place}", low=-1)
+    return PartitionCommit(place.partition, offset, epoch, arguments.text(given.metadata or "", "an offset's metadata"))
 
 
 async def delete(cluster: Cluster, group_id: str, partitions: Iterable[TopicPartition]) -> None:

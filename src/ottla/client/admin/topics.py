@@ -17,6 +17,7 @@ from ottla.protocol.messages import create_topics
 from ottla.protocol.messages.create_partitions import CreatePartitionsRequest, NewPartition, TopicToGrow
 from ottla.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataResponse, TopicMetadata, WantedTopic
+from ottla.textfiles.entry import shown
 
 
 async def describe(cluster: Cluster, names: Iterable[str] | None, partial: bool) -> Results[str, TopicDescription]:
@@ -79,6 +80,8 @@ async def create(
 
 
 def _requested(topic: NewTopic) -> create_topics.NewTopic:
+    if not isinstance(topic, NewTopic):
+        raise InvalidUse(f'{shown(repr(topic))} is no NewTopic. Pass a list like [NewTopic("orders", partitions=6)].')
     return create_topics.NewTopic(
         arguments.text(topic.name, "a topic's name"),
         arguments.number(topic.partitions, "a number of partitions", low=-1),
