@@ -61,6 +61,10 @@ class ClientError(OttlaError):
 
     is_retriable = False
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For a pool of processes. By default pickle passes the message to `__init__`, and some kinds take others."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class InvalidUse(ClientError):
     """An option or a call that cannot work."""
