@@ -13,7 +13,6 @@ _DEFAULTS = {
     "group.consumer.heartbeat.interval.ms": 100,  # Under that protocol, each step of a rebalance takes a heartbeat.
     "group.consumer.min.heartbeat.interval.ms": 1,
     "group.consumer.min.session.timeout.ms": 100,
-    "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 100,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,

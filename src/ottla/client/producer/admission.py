@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import logging
-import re
 
 from ottla.client.cluster import Cluster
 from ottla.client.errors import BrokerError, ClientError, InvalidUse, NotDelivered, TimedOut
@@ -12,16 +11,16 @@ from ottla.client.producer.backlog import Backlog
 from ottla.client.producer.config import ProducerConfig
 from ottla.client.producer.delivery import Delivery
 from ottla.client.records import TopicPartition
+from ottla.protocol.ids import is_legal_topic_name
 
 logger = logging.getLogger("ottla.client")
 
 SILENCE_MS = 3000  # A wait that is longer, and has a known cause, is logged.
 _ROOM_CHECK_MS = 20
-_TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
 def check_topic_name(topic: object) -> None:
-    if not (isinstance(topic, str) and _TOPIC_NAME.fullmatch(topic)):
+    if not (isinstance(topic, str) and is_legal_topic_name(topic)):
         raise InvalidUse(f"{topic!r:.300} cannot name a topic. Use up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'.")
 
 
