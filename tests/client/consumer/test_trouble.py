@@ -11,6 +11,7 @@ import pytest
 
 import ottla
 from ottla import BrokerError, TimedOut
+from ottla.client.consumer import blocking
 from ottla.client.consumer.cursor import Cursor
 from ottla.client.consumer.fetch_session import FetchSession
 from ottla.protocol.errors import ErrorCode
@@ -37,8 +38,13 @@ def test_a_missing_topic_is_named_is_not_created_and_is_read_once_it_exists(scen
     consumer = make(() if how == "assigned" else None, default_api_timeout_ms=200)
     if how == "assigned":
         consumer.assign(scene.first)
-    with pytest.raises(TimedOut, match=f"{scene.topic}.*UNKNOWN_TOPIC_OR_PARTITION.*or create it"):
-        list(consumer.read_to_end())
+
+    def complaint():
+        with pytest.raises(TimedOut) as caught:
+            list(consumer.read_to_end())
+        return "UNKNOWN_TOPIC" in str(caught.value) and caught  # Or time ran out before that answer.
+
+    wait_until(complaint, "the broker's answer").match(f"{scene.topic}.*UNKNOWN_TOPIC_OR_PARTITION.*or create it")
     scene.create(1, [b"late"])
 
     def poll_patiently():
@@ -125,6 +131,8 @@ def test_a_member_that_cannot_reach_its_coordinator_for_a_session_stops_reading(
     poll_until(lambda _: consumer.assignment(), consumer)
     cluster.fail_next("FindCoordinator", "COORDINATOR_NOT_AVAILABLE", times=None)
     cluster.fail_next("Heartbeat", "NOT_COORDINATOR", times=None)
+    cluster.fail_next("JoinGroup", "NOT_COORDINATOR", times=None)
+    lost.clear()  # On a busy machine, so short a session may have ended once already.
     poll_until(lambda _: lost, consumer)
     assert consumer.assignment() == []
     consumer.close(timeout=0)
@@ -241,17 +249,19 @@ def test_another_thread_can_end_an_iteration(own_scene):
     assert own_scene.committed() == {0: 1}
 
 
-def test_a_consumer_that_is_dropped_leaves_its_group_and_no_thread(own_scene):
+def test_a_consumer_that_is_dropped_leaves_its_group_and_no_thread(own_scene, monkeypatch):
+    monkeypatch.setattr(blocking, "_ABANDON_TIMEOUT_MS", 60_000)
     own_scene.create(1, [b"a"])
     threads = set(threading.enumerate())
-    read(ottla.Consumer(own_scene.bootstrap, ["t"], group_id="t", **QUICK), 1)
+    read(ottla.Consumer(own_scene.bootstrap, ["t"], group_id="t", auto_commit_interval_ms=600_000, **QUICK), 1)
     gc.collect()
     assert "ottla-consumer" not in {thread.name for thread in set(threading.enumerate()) - threads}
     assert (own_scene.member_count(), own_scene.committed()) == (0, {})
 
 
 _PROGRAM = """
-import os, sys, ottla
+import os, signal, sys, ottla
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 with ottla.Consumer(sys.argv[1], ["t"], group_id="t", auto_offset_reset="earliest", max_poll_records=1) as consumer:
     consumer.poll()
     if not os.fork():

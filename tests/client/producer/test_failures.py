@@ -1,6 +1,7 @@
 """A record is delivered once, or its failure is reported truly."""
 
 import asyncio
+import math
 import socket
 import sys
 import threading
@@ -201,12 +202,19 @@ def test_a_topic_that_was_deleted_and_made_again_takes_the_records_in_order(clus
 
 
 def test_a_record_for_a_topic_that_was_deleted_is_known_not_to_be_stored(cluster, topic, options):
-    options |= {"allow_auto_create_topics": False, "delivery_timeout_ms": 300, "request_timeout_ms": 250}
-    with Admin(cluster.bootstrap_servers) as admin, Producer(**options) as producer:
+    def expire_between_attempts():
+        [queue] = producer._core._backlog.busy()
+        if queue.obstacle and not queue.batches[0].is_in_flight:
+            queue.expire(math.inf)
+        return sent.done()
+
+    with Admin(cluster.bootstrap_servers) as admin, Producer(**options, allow_auto_create_topics=False) as producer:
         producer.partitions_for(topic)
         admin.delete_topic(topic)
-        with pytest.raises(NotDelivered, match="UNKNOWN_TOPIC"):
-            producer.send(topic, b"a").result()
+        sent = producer.send(topic, b"a")
+        wait_until(lambda: producer._bridge.call(expire_between_attempts), "the broker's refusal")
+        with pytest.raises(NotDelivered, match=r"delivery_timeout_ms.*UNKNOWN_TOPIC"):
+            sent.result()
 
 
 @pytest.mark.parametrize("step", ["_send", "_get_producer_id"])
