@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import random
+import select
 import signal
 import subprocess
 import sys
@@ -213,3 +214,17 @@ def test_a_record_without_a_time_is_never_too_old_and_can_be_given_one(cluster):
 @pytest.mark.parametrize(("text", "lines"), [(b"a\rb\r", [b"a", b"b"]), (b"a\rb\n", [b"a\rb"]), (b"a\rb", [b"a\rb"])])
 def test_a_lone_cr_ends_lines_only_in_a_file_that_ends_so(text, lines):
     assert [line for _, line in sources.Source("file", io.BytesIO(text), None).lines()] == lines
+
+
+@pytest.mark.parametrize("line_bytes", [4095, 4096])
+def test_an_export_that_is_killed_on_a_full_pipe_does_not_end_with_a_whole_line(cluster, line_bytes):
+    """The pipe is full just before the first line's end, or just after it."""
+    ottla, topic = Operator(cluster.bootstrap_servers), f"paged-{line_bytes}"
+    ottla(f"produce {topic} --keep-empty", input="\n")
+    padding = line_bytes - len(ottla(f"export {topic}").stdout.rstrip())
+    ottla(f"produce {topic}", input=f"{'x' * padding}\n" * 3)
+    with started(cluster, f"export {topic} --offset 1", stdout=subprocess.PIPE, pipesize=4096) as child:
+        select.select([child.stdout], [], [])
+        child.kill()
+        child.wait()
+        assert "Nothing was written" in ottla(f"import {topic}-copy", 1, input=child.stdout.read()).stderr

@@ -62,7 +62,7 @@ def export_layout(outlet: Outlet) -> Iterator[Callable[[Mapping[str, int]], Layo
     if outlet.is_terminal:
         yield lambda partition_counts: json_layout(outlet, partition_counts, decodes=False)
         return
-    owed = b""
+    owed, outlet.stops_mid_line = b"", True
 
     def layout(record: Record, partition_count: int | None) -> bytes:
         nonlocal owed

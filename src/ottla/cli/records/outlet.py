@@ -14,6 +14,7 @@ from ottla.cli.exits import Failure
 from ottla.cli.output import visible
 
 _BUFFER_BYTES = 1 << 16
+_ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)  # A pipe takes a write of this size whole or not at all.
 
 
 class Outlet:
@@ -22,6 +23,7 @@ class Outlet:
         self._encoding = encoding
         self._buffer = bytearray()
         self.is_untouched = True
+        self.stops_mid_line = False  # Whether a flush that is cut off must not leave a pipe at the end of a line.
         self.is_terminal = stream.isatty()
         self.is_file = not self.is_terminal and stream.seekable()  # What reads a pipe may be using the terminal too.
 
@@ -48,8 +50,9 @@ class Outlet:
         rest, self._buffer = memoryview(self._buffer), bytearray()
         while rest:
             self.is_untouched = False
-            rest = rest[self._stream.write(rest) :]  # Unbuffered, it may take only a part.
-        self._stream.flush()
+            piece = _up_to_mid_line(rest) if self.stops_mid_line and not self.is_file else rest
+            rest = rest[self._stream.write(piece) :]  # Unbuffered, it may take only a part.
+            self._stream.flush()
 
     def check_reader(self) -> None:
         """Raises as a write would if the pipe has been closed, so that a quiet topic does not hold up `| head`."""
@@ -59,6 +62,14 @@ class Outlet:
                 watch.register(self._stream, 0)
             if any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0)):
                 raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+
+
+def _up_to_mid_line(data: memoryview) -> memoryview:
+    """As much as a pipe takes at once, with no line end on either side of the cut."""
+    size = _ATOMIC_BYTES
+    while 1 < size < len(data) and ord("\n") in data[size - 1 : size + 1]:
+        size -= 1
+    return data[:size]
 
 
 def standard_outlet() -> Outlet:
