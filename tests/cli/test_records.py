@@ -1,8 +1,10 @@
 """`produce`, `consume`, `export`, `import` and `perf`, in this process."""
 
+import asyncio
 import itertools
 import json
 import random
+import signal
 import time
 import uuid
 
@@ -280,6 +282,23 @@ def test_perf_measures_three_phases_and_always_removes_its_topic(cluster, ottla)
     assert "INVALID_REPLICATION_FACTOR" in ottla("perf -r 2", 1).stderr
     with Admin(cluster.bootstrap_servers) as admin:
         assert not [name for name in admin.list_topics() if "perf" in name]
+
+
+def test_sigterm_cancels_perf_instead_of_breaking_into_its_loop(ottla, monkeypatch):
+    """An exception from the signal's handler would end whichever of the client's tasks was running."""
+    steps = []
+
+    async def run(_):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            steps.append("cancelled")
+            raise
+
+    monkeypatch.setattr("ottla.cli.records.measuring.Trial.run", run)
+    ottla("perf -n 1 -p 1", Exit.TERMINATED)
+    assert (steps, ottla("topics list *perf* -q").stdout) == (["cancelled"], "")
 
 
 def test_percentiles_are_times_that_records_took():

@@ -60,13 +60,11 @@ def perf(
       ottla perf
       ottla perf --size 10KiB --replication-factor 3 --acks 1 --json
     """
-    import asyncio
-
     from msgspec.structs import asdict
 
     from ottla.cli.records.measuring import Trial, Workload, temporary_topic
     from ottla.cli.records.sending import sending_options
-    from ottla.cli.stopping import terminable
+    from ottla.cli.stopping import run_terminable, terminable
 
     if size > _MAX_SIZE_BYTES:
         raise click.BadParameter(f"it is over {format_size(_MAX_SIZE_BYTES)}.", param_hint="--size")
@@ -76,7 +74,7 @@ def perf(
     with terminable(), temporary_topic(target, partitions, replication_factor, size) as topic:
         with progress_bar("Measuring", 1) as report:
             trial = Trial(topic, workload, sending, target.options(), lambda done, phase: report(done, detail=phase))
-            found = asyncio.run(trial.run())
+            found = run_terminable(trial.run())
         if as_json:
             shape = {"size_bytes": size, "partitions": topic.partitions, "replication_factor": topic.replication_factor}
             print_json(shape | asdict(found))
