@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
@@ -189,18 +188,30 @@ def test_every_command_has_examples_whose_options_exist():
             assert used <= known, context.command_path
 
 
-def test_the_reference_has_every_command_and_the_guide_every_exit_code():
+def test_the_reference_has_every_command_and_every_exit_code():
     page = rendered()
     assert all(f"# {context.command_path}\n" in page for context in contexts())
     assert page.count("`--command-config FILE`") == 1
-    guide = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
-    assert all(f"| {code.value} | {MEANINGS[code]} |" in guide for code in Exit)
+    assert all(f"| {code.value} | {MEANINGS[code]} |" in page for code in Exit)
 
 
 @pytest.mark.parametrize("option", ["-b", "--command-config"])
 def test_an_unset_variable_does_not_stand_for_the_default_cluster(ottla, monkeypatch, option):
     monkeypatch.setattr("ottla.cli.target.DEFAULT_SERVERS", ottla.bootstrap)
     assert "it is empty" in ottla(f"topics delete orders --yes {option} ''", Exit.USAGE).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run shop --processes 2 -b ''", "it is empty"),
+        ("dlt redrive orders --yes --to ''", "it is empty"),
+        ("console -b live=", "live= names no broker"),
+    ],
+)
+def test_an_unset_variable_does_not_stand_for_any_other_default(ottla, monkeypatch, line, cause):
+    monkeypatch.setattr("ottla.cli.target.DEFAULT_SERVERS", ottla.bootstrap)
+    assert cause in ottla(line, Exit.USAGE).stderr
 
 
 def test_a_slip_destroys_nothing(cluster, ottla):

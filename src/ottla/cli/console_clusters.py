@@ -42,6 +42,10 @@ def _named(servers: tuple[str, ...], files: tuple[str, ...]) -> list[tuple[str, 
     """Each cluster's name, and its brokers if they are given here."""
     named: list[tuple[str, str | None]] = []
     for name, equals, address in (given.rpartition("=") for given in servers):
+        if not address.strip():
+            raise click.UsageError(
+                f"--bootstrap-server {name}{equals} names no broker. Write it like live=kafka1:9092."
+            )
         default = re.sub(r"[^A-Za-z0-9.]+", "-", address.partition(",")[0]).strip("-.")[:64]
         named.append((name if equals else default, address))
     if not named:  # Then the files name the brokers, and perhaps the clusters.

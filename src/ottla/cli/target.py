@@ -71,8 +71,8 @@ def _patience(timeout_ms: int) -> dict[str, int]:
     return {"default_api_timeout_ms": timeout_ms, "socket_connection_setup_timeout_ms": timeout_ms // 3}
 
 
-def _not_empty(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    """A script's unset variable must not send the command to the default cluster."""
+def not_empty(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    """A script's unset variable must not stand for the default, such as another cluster."""
     if value is not None and not value.strip():
         raise click.BadParameter("it is empty. Give it a value, or leave it out.")
     return value
@@ -86,7 +86,7 @@ def connects(command: Callable[..., T]) -> Callable[..., T]:
         "--bootstrap-server",
         envvar="OTTLA_BOOTSTRAP_SERVERS",
         show_envvar=True,
-        callback=_not_empty,
+        callback=not_empty,
         metavar="HOST:PORT",
         help=f"Brokers to ask, with commas.  [default: {DEFAULT_SERVERS}]",
     )
@@ -95,7 +95,7 @@ def connects(command: Callable[..., T]) -> Callable[..., T]:
         envvar="OTTLA_COMMAND_CONFIG",
         show_envvar=True,
         type=click.Path(readable=False),
-        callback=_not_empty,
+        callback=not_empty,
         metavar="FILE",
         help="A client properties file.",
     )

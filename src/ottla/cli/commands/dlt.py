@@ -24,7 +24,7 @@ from ottla.cli.output import (
     say,
     text_cell,
 )
-from ottla.cli.target import Target, connects
+from ottla.cli.target import Target, connects, not_empty
 from ottla.cli.values import Parsed
 from ottla.operations.quantities import counted
 
@@ -168,7 +168,7 @@ def _as_json(listed: Listed) -> dict[str, object]:
 @dlt.command()
 @click.argument("topic", shell_complete=topic_names)
 @_chooses
-@click.option("--to", metavar="TOPIC", shell_complete=topic_names, help="Send them here instead.")
+@click.option("--to", metavar="TOPIC", callback=not_empty, shell_complete=topic_names, help="Send them here instead.")
 @yes_option
 @json_option
 @connects

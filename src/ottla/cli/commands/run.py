@@ -2,11 +2,19 @@
 
 import click
 
+from ottla.cli.target import not_empty
+
 
 @click.command()
 @click.argument("name", metavar="MODULE:APP")
 @click.option("-p", "--processes", type=click.IntRange(1, 1024), default=1, metavar="N", help="Workers.  [default: 1]")
-@click.option("-b", "--bootstrap-server", metavar="HOST:PORT", help="Brokers to use in place of the app's own.")
+@click.option(
+    "-b",
+    "--bootstrap-server",
+    callback=not_empty,
+    metavar="HOST:PORT",
+    help="Brokers to use in place of the app's own.",
+)
 @click.option("--supervised", is_flag=True, hidden=True, help="Stop when standard input closes.")
 def run(name: str, processes: int, bootstrap_server: str | None, supervised: bool) -> None:
     """Run an App's listeners until Ctrl-C or SIGTERM, and drain them.
