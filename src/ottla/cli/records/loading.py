@@ -84,9 +84,9 @@ def produce_text(
     read: TextReader,
     chosen: Mapping[str, Any],
     quiet: bool,
-    later: Later | None = None,
+    later: Later,
 ) -> None:
-    check_delay(topic, later or {}, None, time.time_ns() // 1_000_000)
+    check_delay(topic, later, None, time.time_ns() // 1_000_000)
     destination = target.run(lambda admin: _find_or_leave_to_producer(admin, topic))
     if destination and (read.partition or 0) >= destination.partition_count:
         last = destination.partition_count - 1

@@ -1,4 +1,4 @@
-"""The properties that the console scripts take, from files and from repeated flags."""
+"""The properties that the scripts take, from files and from repeated flags."""
 
 from pathlib import Path
 from typing import Any

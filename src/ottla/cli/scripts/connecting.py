@@ -2,6 +2,7 @@
 
 import os
 
+from ottla.cli.scripts.client_properties import file_properties
 from ottla.cli.scripts.flags import BadFlags, Flag, Given
 from ottla.cli.target import Target
 
@@ -20,26 +21,17 @@ def target_of(given: Given, *older_config_flags: str, timeout_ms: int | None = N
     """
     config_flag = given.one_of("command-config", *older_config_flags)
     target = Target(None, given.value(config_flag) if config_flag else None, timeout_ms)
+    in_file = file_properties(target.config_file or None)
     if flag := next(iter(given.among("bootstrap-server", "broker-list", "zookeeper")), None):
         if not (address := given.required(flag).strip()):
             raise BadFlags(f"--{flag} is empty. Write it like localhost:{2181 if flag == 'zookeeper' else 9092}.")
         if flag == "zookeeper":
             from ottla.cli.scripts.zookeeper import find_brokers
 
-            address = find_brokers(address, _setting(target, "security.protocol") or "PLAINTEXT", timeout_ms)
+            address = find_brokers(address, in_file.get("security.protocol") or "PLAINTEXT", timeout_ms)
         return target._replace(servers=address)
-    if _setting(target, "bootstrap.servers"):
+    if in_file.get("bootstrap.servers"):
         return target
     if servers := os.environ.get("OTTLA_BOOTSTRAP_SERVERS"):
         return target._replace(servers=servers)
     raise BadFlags("--bootstrap-server must be specified")
-
-
-def _setting(target: Target, key: str) -> str | None:
-    if not target.config_file:
-        return None
-    from pathlib import Path
-
-    from ottla.textfiles.properties import read_properties
-
-    return {entry.key: entry.value for entry in read_properties(Path(target.config_file), [])}.get(key)
