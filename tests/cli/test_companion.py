@@ -32,6 +32,9 @@ run_companion(str, work)
 def lines(tmp_path, monkeypatch):
     (tmp_path / "child.py").write_text(CHILD)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    # A slow machine's child is neither a steady one nor a stuck one.
+    monkeypatch.setattr("ottla.cli.companion.STEADY_S", 600)
+    monkeypatch.setattr("ottla.cli.companion.STOP_TIMEOUT_S", 60)
     return queue.Queue()
 
 

@@ -202,7 +202,15 @@ def test_the_simple_shell_reads_one_partition(run):
     assert run(f"{shell} --offset -1 --no-wait-at-logend").stdout.startswith("Terminating")
 
 
-def test_the_quickstart_works_as_typed_on_a_terminal(cluster, tmp_path):
+@pytest.fixture
+def ctrl_c():
+    """A shell's background job ignores SIGINT, and would pass that on."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_the_quickstart_works_as_typed_on_a_terminal(cluster, tmp_path, ctrl_c):
     Operator(cluster.bootstrap_servers)(f"scripts {tmp_path}")
     flags = ["--topic", "quickstart", "--bootstrap-server", cluster.bootstrap_servers]
     person, device = pty.openpty()
