@@ -211,6 +211,3 @@ class MemoryNetwork:
         data = file.read(position, self._links.random.randint(0, size))
         transport.write(data)
         return len(data)
-
-    def host_name(self):
-        return self._name

@@ -45,9 +45,6 @@ class Network(Protocol):
         The transport's own buffer must be empty.
         """
 
-    def host_name(self) -> str:
-        """What other machines call this one."""
-
 
 class _SystemServer:
     """Accepts by itself: without a descriptor to spare, libuv spins, and asyncio logs a traceback for each try."""
@@ -141,9 +138,6 @@ class SystemNetwork:
             return os.sendfile(transport.get_extra_info("socket").fileno(), file.descriptor, position, size)
         except OSError:
             return 0  # The socket is full or broken. The caller's plain write then waits, or finds out.
-
-    def host_name(self) -> str:
-        return socket.getfqdn()
 
 
 def _bind_all(host: str, port: int, backlog: int) -> list[socket.socket]:
