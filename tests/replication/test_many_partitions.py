@@ -12,7 +12,8 @@ def test_a_partition_joins_a_large_fetch_session_without_the_others_being_named_
     cluster = start_cluster(2, {"replica.fetch.wait.max.ms": 200})
     cluster.create_topic("many", *[[1, 2]] * 30)
     wire = cluster[1].connect()
-    assert wire.produce("many", batch_of(b"a"), partition=29).error_code == 0
+    for partition in range(30):  # One that was fetched before the leader had it may still be backing off.
+        assert wire.produce("many", batch_of(b"a"), partition).error_code == 0
     named, ask = set(), fetcher.Fetcher._ask
     monkeypatch.setattr(fetcher.Fetcher, "_ask", lambda self, key: named.add(key) or ask(self, key))
     topic_id = cluster.create_topic("one", [1, 2])

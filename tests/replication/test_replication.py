@@ -83,15 +83,26 @@ def test_a_record_is_neither_acknowledged_nor_shown_until_the_whole_isr_has_it(s
     assert writer.receive().responses[0].partition_responses[0].base_offset == 3
 
 
-def test_a_lagging_follower_leaves_the_isr_and_comes_back(start_cluster, disks):
-    cluster = start_cluster(settings={"replica.lag.time.max.ms": 600}, disks=disks)
-    cluster.create_topic("t", [1, 2, 3])
+def test_a_lagging_follower_leaves_the_isr_and_comes_back(slowable, disks):
+    leader, partition = slowable[1], slowable[1].partition("t")
+
+    def has_given_up():
+        if partition.leadership.proposal is not None or 3 not in partition.state.isr:
+            return True
+        leader.clock.skip(leader.broker.services.replicas.context.config.max_lag_ms + 1)
+        return False
+
     disks[3].is_full = True
-    assert cluster[1].connect().produce("t", batch_of(b"a")).error_code == 0
-    assert 3 not in cluster.state("t").isr
+    wire = leader.connect()
+    wire.send(apis.PRODUCE, produce_request("t", batch_of(b"a"), timeout_ms=3_600_000), 12)
+    wait_until(lambda: partition.leadership.followers_holding(2) == [2], "the other follower to copy")
+    wait_until(lambda: leader.on_loop(has_given_up), "the leader to stop waiting")
+    assert wire.receive().responses[0].partition_responses[0].error_code == 0
+    assert leader.on_loop(lambda: partition.state.isr) == (1, 2)
+
     disks[3].is_full = False
-    cluster.wait_for_isr("t", [1, 2, 3])
-    assert stored(cluster, 3) == stored(cluster, 1)
+    slowable.wait_for_isr("t", [1, 2, 3])
+    assert stored(slowable, 3) == stored(slowable, 1)
 
 
 def test_below_the_minimum_acks_all_is_refused_and_acks_1_stays_unseen(slowable, disks):

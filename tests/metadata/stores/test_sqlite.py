@@ -12,7 +12,7 @@ from ottla.host.workers import ThreadWorkers
 from ottla.metadata.changes import UnreadableMetadata
 from ottla.metadata.store import Liveness, StoreUnavailable
 from ottla.metadata.stores.sqlite import SqliteStore, locks, write_lock_holder
-from tests.metadata.stores.contract import StoreContract, Stores, commit, fill
+from tests.metadata.stores.contract import PATIENCE_S, StoreContract, Stores, commit, fill
 
 # Another broker. It says "ready" and waits for a line; then does its part, says "done" and waits for another.
 OTHER_PROCESS = """
@@ -28,6 +28,7 @@ async def commit_many(store, name):
             won += 1
 
 async def main(path, name, part):
+    locks.WAIT_S = 60
     store = SqliteStore(path, ThreadWorkers(), 30_000)
     await store.open(lambda: None)
     await store.join(Member(int(name), name, {}, None))
@@ -48,7 +49,8 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def new_store(path):
+def new_store(path, monkeypatch):
+    monkeypatch.setattr(locks, "WAIT_S", PATIENCE_S)  # A rival that commits without a pause keeps the lock throughout.
     with contextlib.closing(ThreadWorkers()) as workers:
         yield lambda session_timeout_ms: SqliteStore(path, workers, session_timeout_ms)
 

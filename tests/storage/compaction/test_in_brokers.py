@@ -23,7 +23,8 @@ def wait_until_clean(broker, topic, offset):
 
 
 def offsets(broker, topic):
-    return [record.offset for record in broker.connect().read_all(topic)]
+    with broker.connect() as wire:
+        return [record.offset for record in wire.read_all(topic)]
 
 
 def test_damaged_sole_replica_is_reported_and_served_while_the_others_are_compacted(tmp_path, caplog):
