@@ -198,3 +198,10 @@ def test_a_full_disk_refuses_writes_serves_reads_and_resumes(tmp_path, small_dis
     wait_until(lambda: writer.write(300_000) == 0, "writes to resume")
     assert creation_error(wire, "later") == 0
     check_after_a_crash(broker, writer)
+
+
+@pytest.mark.parametrize(("limit", "is_warned"), [(256, True), (1024, False)])
+def test_a_start_with_too_few_descriptors_for_many_partitions_is_warned(tmp_path, limit, is_warned):
+    program = ("sh", "-c", f'ulimit -n {limit} && exec "$@"', "sh", sys.executable, "-m", "ottla")
+    with BrokerProcess(tmp_path, program=program) as broker:
+        assert (f"only {limit} files may be open" in broker.log) == is_warned

@@ -29,6 +29,8 @@ from ottla.metadata.topics import TopicPlan
 
 logger = logging.getLogger("ottla")
 
+_ENOUGH_OPEN_FILES = 1024  # For any number of partitions.
+
 
 class Extras(NamedTuple):
     """What the process does besides serving."""
@@ -122,4 +124,8 @@ def _raise_open_file_limit() -> None:
         with contextlib.suppress(ValueError, OSError):
             if wanted > soft:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-                return
+                soft = wanted
+                break
+    if 0 <= soft < _ENOUGH_OPEN_FILES:
+        message = "only %d files may be open, too few for hundreds of partitions. Raise `ulimit -Hn` to %d or more."
+        logger.warning(message, soft, _ENOUGH_OPEN_FILES)
