@@ -232,6 +232,13 @@ def test_spooled_gzip_that_is_cut_short_stays_and_goes_on_once_it_is_replaced(cl
     assert [record.value for record in cluster.records(topic)] == lines
 
 
+def test_consumers_properties_file_does_not_stop_it(cluster, tmp_path, topic):
+    (tmp_path / "a.log").write_text("one\n")
+    (file := tmp_path / "client.properties").write_text("group.id=mine\ngroup.instance.id=mine-1\n")
+    Operator(cluster.bootstrap_servers)(f"ingest {tmp_path}/a.log --topic {topic} --once --command-config {file}")
+    assert [record.value for record in cluster.records(topic)] == [b"one"]
+
+
 def test_positions_of_a_newer_format_are_refused(cluster, tmp_path, topic):
     cluster.create_topic(f"ottla.ingest.{topic}")
     with ottla.Producer(cluster.bootstrap_servers) as producer:
@@ -315,8 +322,9 @@ def test_file_that_is_renamed_while_it_is_looked_for_is_not_sent_again(rig, monk
             os.rename(path, rig.folder / "app.log.2")
         return Contents(path)
 
-    monkeypatch.setattr(tails, "Contents", open_too_late)
+    monkeypatch.setattr("ottla.apps.files.contents.Contents", open_too_late)
     assert rig.sent() == ["one"]
+    assert (rig.folder / "app.log.2").exists()
 
 
 @pytest.mark.parametrize("is_down", [False, True])

@@ -40,6 +40,7 @@ def test_json_keeps_whole_records_and_aborted_ones_are_left_out(cluster, tmp_pat
         producer.send(topic, b"aborted").result()
         producer.abort_transaction()
     send(cluster, topic, b"two\nlines", key=b"k")
+    cluster.records(topic, committed_only=True, at_least=1)  # The abort's marker may come after its answer.
     Operator(cluster.bootstrap_servers)(f"sink {topic} {tmp_path} --json --once")
     [line] = map(json.loads, b"".join(finished(tmp_path).values()).splitlines())
     assert (line["key"], line["value"]) == ("k", "two\nlines")
@@ -54,6 +55,13 @@ def test_records_that_retention_took_first_are_reported(cluster, tmp_path, topic
     send(cluster, topic, b"three")
     assert f"offsets 1 to 1 of {topic}-0 were deleted" in run(command).stderr
     assert list(finished(tmp_path).values()) == [b"one\n", b"three\n"]
+
+
+def test_consumers_properties_file_does_not_stop_it(cluster, tmp_path, topic):
+    (file := tmp_path / "client.properties").write_text("group.id=mine\ngroup.instance.id=mine-1\n")
+    send(cluster, topic, b"one")
+    Operator(cluster.bootstrap_servers)(f"sink {topic} {tmp_path}/out --once --command-config {file}")
+    assert list(finished(tmp_path / "out").values()) == [b"one\n"]
 
 
 def test_missing_topic_makes_no_folder(cluster, tmp_path, topic):

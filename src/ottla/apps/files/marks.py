@@ -76,6 +76,7 @@ def load(topic: str, options: Mapping[str, Any]) -> dict[bytes, Mark]:
             admin.create_topic(topic, 1, configs=_TOPIC_SETTINGS)
         end = admin.list_offsets([place])[place]  # Not the stable end: the last commit's marker may be on its way.
     reading: dict[str, Any] = {"group_id": None, "isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+    reading |= {"group_instance_id": None}
     with Consumer(**{**options, **reading}, key_deserializer=bytes, value_deserializer=bytes) as consumer:
         consumer.assign([place])
         for record in consumer.read_to_end({place: end}):

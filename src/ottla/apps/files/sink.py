@@ -33,7 +33,7 @@ def run(topic: str, folder: str, form: Format, rolling: Rolling, runs_once: bool
     with Admin(**options) as admin:
         topic_id = admin.describe_topics([topic])[topic].topic_id
     reading: dict[str, Any] = {"group_id": None, "isolation_level": "read_committed", "auto_offset_reset": "none"}
-    reading |= {"max_poll_records": 5000, "metadata_max_age_ms": 10_000}
+    reading |= {"group_instance_id": None, "max_poll_records": 5000, "metadata_max_age_ms": 10_000}
     with (
         contextlib.closing(Shelf(SystemDisk(), folder, topic, topic_id, form.suffix, rolling)) as shelf,
         Consumer(**{**options, **reading}, key_deserializer=bytes, value_deserializer=bytes) as consumer,
