@@ -7,6 +7,12 @@ from ottla.testing import Cluster
 from tests.console.serving import Served
 
 
+@pytest.fixture(autouse=True)
+def sample_after_each_change(monkeypatch):
+    """A change is answered once a sample shows it, however slow the machine, so the next request can rely on it."""
+    monkeypatch.setattr("ottla.console.app._SETTLE_S", 50)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster(3, {"offsets.topic.num.partitions": 1, "transaction.state.log.num.partitions": 1}) as cluster:

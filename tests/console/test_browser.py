@@ -64,11 +64,13 @@ def test_a_topic_from_its_creation_to_its_deletion(page, console, admin, cluster
     told(page, "Created topic life")
     press(page, "Add partitions")
     press(page, "Add")
+    told(page, "now has 3 partitions")  # The page may show them while the dialog is still open.
     expect(page.locator("#partitions .leader")).to_have_count(3)
     press(page, "Settings")
     page.get_by_label("Change retention.ms", exact=True).click()
     enter(page, value="7200000")
     press(page, "Save")
+    told(page, "Set retention.ms")
     expect(page.locator("tbody tr").first).to_contain_text("7200000 (2h)")
     press(page, "Records")
     page.wait_for_url("**/records")

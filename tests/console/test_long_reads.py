@@ -11,6 +11,7 @@ import pytest
 import ottla
 from ottla.apps.dead_letters import failure_headers
 from ottla.client.records import ConsumerRecord
+from ottla.console.attachment import Attachment
 from ottla.console.failures import Refusal
 from ottla.console.patience import patience
 from ottla.console.readings import Readings
@@ -33,17 +34,21 @@ def send_letter(producer, topic, message, partition=0):
 
 
 def test_dead_letters_are_read_again_only_when_they_have_changed(console, cluster, producer, monkeypatch):
+    def waiting(answer):
+        return [one["waiting"] for one in answer["topics"] if one["name"] == "quiet-dlt"]
+
     dead_letters(cluster, producer, "quiet", ["first"])
-    console.until("/dead-letters", lambda one: one["topics"])
+    console.until("/topics", lambda one: one["total"], q="quiet-dlt")  # A topic that is new to the sample is a change.
+    console.get("/dead-letters")
     console.get("/dead-letters/quiet-dlt")
     reads = counted_calls(monkeypatch, letter_operations, "list_letters")
-    assert console.get("/dead-letters")["topics"][0]["waiting"] == 1
+    assert waiting(console.get("/dead-letters")) == [1]
     assert len(console.get("/dead-letters/quiet-dlt")["letters"]) == 1
     assert not reads
     send_letter(producer, "quiet", "second").result()
-    assert console.get("/dead-letters")["topics"][0]["waiting"] == 2
+    assert waiting(console.get("/dead-letters")) == [2]
     assert len(console.get("/dead-letters/quiet-dlt")["letters"]) == 2
-    assert len(reads) == 2
+    assert [topic.name for _, _, topic, _ in reads].count("quiet-dlt") == 2
 
 
 def test_many_delayed_records_are_shown_as_last_read_until_one_is_cancelled(console, cluster, producer, monkeypatch):
@@ -117,6 +122,12 @@ def test_patience_lasts_for_as_long_as_there_is_progress(monkeypatch):
 
 @pytest.mark.slow
 def test_a_download_a_redrive_and_a_cancellation_give_up_on_a_lost_leader(monkeypatch, caplog):
+    def begin_file(*given):
+        """The first chunk may take its time. All that is waited for after it never comes."""
+        monkeypatch.setattr("ottla.console.patience._PATIENCE_S", 1.5)
+        return Attachment(*given)
+
+    monkeypatch.setattr("ottla.console.app.Attachment", begin_file)
     with Cluster(2) as cluster, ottla.Producer(cluster.bootstrap_servers) as producer:
         cluster.create_topic("halves", 2, [1, 2])
         for partition in (0, 1):
@@ -126,7 +137,6 @@ def test_a_download_a_redrive_and_a_cancellation_give_up_on_a_lost_leader(monkey
         producer.send("stuck", b"v", delay=3600, delay_id="a").result()
         with Served(cluster.bootstrap_servers) as console:
             console.get("")
-            monkeypatch.setattr("ottla.console.patience._PATIENCE_S", 1.5)
             cluster.fail_next("Fetch", "NOT_LEADER_OR_FOLLOWER", times=None, broker=2, client_id="ottla-console")
             with pytest.raises(http.client.IncompleteRead):
                 console.fetch("/topics/halves/download", start="oldest")

@@ -18,9 +18,10 @@ async def patience(progress: Callable[[], object] = lambda: None, advice: str = 
 
     def look(seen: object) -> None:
         nonlocal timer
-        if (now := progress()) != seen and not limit.expired():
+        now = progress()
+        timer = loop.call_later(_PATIENCE_S / _LOOKS, look, now)  # First, so that no stall puts it after the limit.
+        if now != seen and not limit.expired():
             limit.reschedule(loop.time() + _PATIENCE_S)
-        timer = loop.call_later(_PATIENCE_S / _LOOKS, look, now)
 
     timer = loop.call_later(_PATIENCE_S / _LOOKS, look, progress())
     try:
