@@ -8,13 +8,15 @@ import pytest
 
 import ottla
 from ottla.apps.listeners import session
+from ottla.apps.listeners.shift import Shift
 from ottla.testing import Cluster
 from tests.apps.listeners.site import Site
 from tests.support.waiting import wait_until
 
 
-async def test_stop_fills_the_gaps_and_starts_nothing_beyond_them(site, runner):
-    app, seen, gate = site.app(), [], asyncio.Event()
+async def test_stop_fills_the_gaps_and_starts_nothing_beyond_them(site, runner, monkeypatch):
+    app, seen, gate, wind_down = site.app(), [], asyncio.Event(), Shift.wind_down
+    monkeypatch.setattr(Shift, "wind_down", lambda shift: (wind_down(shift), gate.set()))
     site.create()
     site.fill(["a0", "a1", "b2", "a3", "a4"], key=lambda value: value[0])
 
@@ -25,7 +27,6 @@ async def test_stop_fills_the_gaps_and_starts_nothing_beyond_them(site, runner):
         seen.append(value)
         if value == "b2":
             serving.cancel()
-            asyncio.get_running_loop().call_later(0.02, gate.set)
 
     serving = asyncio.create_task(app.serve())
     with pytest.raises(asyncio.CancelledError):
@@ -92,7 +93,8 @@ def test_rebalances_keep_each_keys_order_and_repeat_nothing(site, options, exact
 
         @site.listener(app, concurrency=4, **style)
         async def work(number: int, out: ottla.Outbox):
-            await asyncio.sleep(0.02 if is_slow else 0)
+            pause_s = 0.02 if len(seen) < total // 2 else 0.5  # Work is left, however late the second worker comes.
+            await asyncio.sleep(pause_s if is_slow else 0)
             seen.append(number)
             workers.add(name)
             out.send(site.out, number)

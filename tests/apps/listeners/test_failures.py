@@ -37,7 +37,7 @@ def test_retries_keep_a_keys_order_while_other_keys_go_on(site):
 
 def test_dead_letter_has_springs_name_partition_and_headers(any_site):
     site, app, times = any_site, any_site.app(), []
-    site.create(3)
+    site.create(3, retention_ms=-1)  # Or a round of retention could take such old records.
     site.fill([[1], [2]], key=lambda _: "k", partition=2, timestamp=1_900_000_000_000 // 2, headers={"trace": "t"})
 
     @site.listener(app, retries=[0.02, 0.04], batch=False)

@@ -47,7 +47,7 @@ def test_sigterm_drains_and_a_second_signal_does_not_wait(site, tmp_path, is_imp
     site.create(topic=site.out)
     site.fill(range(10))
     (tmp_path / "gate").write_text("4")
-    with Worker.recording(tmp_path / "worker", site, commit_interval=3600) as worker:
+    with Worker.recording(tmp_path / "worker", site, commit_interval=3600, session_timeout_ms=60_000) as worker:
         wait_until((tmp_path / "waiting").exists, "the handler to be busy")
         worker.process.terminate()
         wait_until(lambda: "draining" in worker.log, "the drain")
