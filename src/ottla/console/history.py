@@ -14,7 +14,7 @@ import msgspec
 from ottla.errors import OttlaError
 
 VERSION = 1
-MAX_SERIES = 2000  # Of 5 KiB each.
+MAX_SERIES = 2000  # Of 4 KiB each.
 
 
 class Tier(NamedTuple):

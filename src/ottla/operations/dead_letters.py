@@ -20,7 +20,8 @@ from ottla.operations.errors import OperationError
 from ottla.operations.reading import locate, open_reader, read_stretches
 from ottla.operations.redrive_marks import MARKS_TOPIC, Marks, create_marks_topic
 
-_SUFFIXES = (dead_letters.SUFFIX, ".DLT")  # The second is that of older versions of Spring.
+SUFFIXES = (dead_letters.SUFFIX, ".DLT")  # The second is that of older versions of Spring.
+
 _RETRY_HEADERS = (dead_letters.ATTEMPTS, dead_letters.DUE, dead_letters.FIRST_TIMESTAMP)
 _TRANSACTION_LETTERS = 2000
 _TRANSACTION_BYTES = 8 << 20
@@ -63,7 +64,7 @@ class Redrive(msgspec.Struct):
 
 async def find_topic(admin: AsyncAdmin, name: str) -> TopicDescription:
     """By its own name, or that of the topic whose dead letters it has."""
-    names = [] if name.endswith(_SUFFIXES) else [name + suffix for suffix in _SUFFIXES]
+    names = [] if name.endswith(SUFFIXES) else [name + suffix for suffix in SUFFIXES]
     existing = set(await admin.list_topics())
     chosen = next((candidate for candidate in names if candidate in existing), name)
     return (await admin.describe_topics([chosen]))[chosen]
@@ -73,7 +74,7 @@ async def summarize(admin: AsyncAdmin, options: Mapping[str, Any]) -> list[DeadL
     """Each topic that is named like a dead-letter topic. It reads them all."""
     summaries = []
     for name, topic in sorted((await admin.describe_topics()).items()):
-        if name.endswith(_SUFFIXES):
+        if name.endswith(SUFFIXES):
             counts, newest_ms = [0, 0], None
             async for listed in list_letters(admin, options, topic, Choice(includes_redriven=True)):
                 counts[listed.is_redriven] += 1
@@ -139,7 +140,7 @@ async def _chosen(
         for place in sorted(logs):
             async for record in read_stretches(reader, {place: logs[place]}):
                 letter, is_redriven = read_dead_letter(record), record in marks
-                is_letter = letter.origin.topic or letter.exception or topic.name.endswith(_SUFFIXES)
+                is_letter = letter.origin.topic or letter.exception or topic.name.endswith(SUFFIXES)
                 if is_letter and choice.admits(letter) and (choice.includes_redriven or not is_redriven):
                     yield Listed(letter, is_redriven)
                     if (count := count + 1) == choice.limit:

@@ -16,11 +16,10 @@ from ottla.console.views.records import LISTED_BYTES
 from ottla.console.views.shapes import PAGE_SIZE, Change, Count, Index, Offset, Outcome, Query
 from ottla.console.watch import Watch
 from ottla.operations import dead_letters
-from ottla.operations.dead_letters import Choice, DeadLetterTopic, Listed
+from ottla.operations.dead_letters import SUFFIXES, Choice, DeadLetterTopic, Listed
 from ottla.operations.quantities import counted
 from ottla.operations.redrive_marks import MARKS_TOPIC
 
-_SUFFIXES = ("-dlt", ".DLT")
 _COUNTING_S, _FEW_LETTERS = 2, 10_000
 _TRACE_CHARACTERS = 16 << 10
 
@@ -43,7 +42,7 @@ class LetterTopics(msgspec.Struct, frozen=True):
 
 async def letter_topics(watch: Watch, _: Query) -> LetterTopics:
     sampled = (await watch.look()).topics
-    found = {name: LetterTopic(name, one.records) for name, one in sampled.items() if name.endswith(_SUFFIXES)}
+    found = {name: LetterTopic(name, one.records) for name, one in sampled.items() if name.endswith(SUFFIXES)}
     if not found:
         return LetterTopics([], None)
     try:
@@ -63,7 +62,7 @@ async def letter_topics(watch: Watch, _: Query) -> LetterTopics:
 async def _count(watch: Watch) -> list[DeadLetterTopic] | None:
     """A few letters are waited for, since their count would be given up for as long as no other arrives."""
     sampled = (await watch.look()).topics
-    letters = sum(one.records or 0 for name, one in sampled.items() if name.endswith(_SUFFIXES))
+    letters = sum(one.records or 0 for name, one in sampled.items() if name.endswith(SUFFIXES))
     try:
         async with asyncio.timeout(_COUNTING_S if letters > _FEW_LETTERS else None):
             return await dead_letters.summarize(watch.admin, watch.options)
