@@ -66,12 +66,13 @@ class Teller:
         attempt = next(self._attempts)
         postings = [posting for order in self._in_hand for posting in postings_of(int(order.value()), attempt)]
         try:
-            deed(attempt, postings)
-        except KafkaException as failure:
-            if not failure.args[0].txn_requires_abort():
-                raise
-            _patiently(self._producer.abort_transaction)
-            _report(count="transactions that had to abort")
+            try:
+                deed(attempt, postings)
+            except KafkaException as failure:
+                if not failure.args[0].txn_requires_abort():
+                    raise
+                _in_time(self._producer.abort_transaction)
+                _report(count="transactions that had to abort")
         except TimeoutError:
             _report(failed=attempt)
             self._consumer.close()
@@ -178,7 +179,8 @@ def _post(producer: Producer, postings: list[Posting]) -> None:
 def _in_time(call: Callable[[float], None]) -> None:
     """`_patiently`, or TimeoutError. Whatever its timeout, librdkafka can wait for ever for a dead group coordinator.
 
-    See https://github.com/confluentinc/librdkafka/issues/5511.
+    See https://github.com/confluentinc/librdkafka/issues/5511. Its abort also waits for a write that has got a
+    retriable error since the abort began, and which it never sends again.
     """
     outcome: Future[None] = Future()
 

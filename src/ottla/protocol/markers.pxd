@@ -9,5 +9,5 @@ cdef int64_t CONTROL, TRANSACTIONAL, _USUAL_BYTES
 cdef dict _USUAL_STARTS
 
 
-cpdef build_marker_with(BatchHeader header, object marker, object timestamp_ms)
+cpdef build_marker(object marker, object timestamp_ms, BatchHeader header=*)
 cpdef read_marker(object batch, BatchHeader header)

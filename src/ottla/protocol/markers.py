@@ -49,12 +49,10 @@ def fenced_before(first_version: int, version: int, code: int) -> int:
     return ErrorCode.INVALID_PRODUCER_EPOCH if code == ErrorCode.PRODUCER_FENCED and version < first_version else code
 
 
-def build_marker(marker: Marker, timestamp_ms: int) -> memoryview:
-    return build_marker_with(BatchHeader(), marker, timestamp_ms)
-
-
-def build_marker_with(header: BatchHeader, marker: Marker, timestamp_ms: int) -> memoryview:
-    """Fills in a new header for it too."""
+def build_marker(marker: Marker, timestamp_ms: int, header: BatchHeader | None = None) -> memoryview:
+    """A new header that is given says where the batch goes, and is filled in."""
+    if header is None:
+        header = BatchHeader()
     header.attributes = TRANSACTIONAL | CONTROL
     header.producer_id, header.producer_epoch = marker.producer_id, marker.producer_epoch
     return build_single(header, _KEYS[marker.commits], _VALUE.pack(0, marker.coordinator_epoch), timestamp_ms)

@@ -21,7 +21,7 @@ from ottla.protocol.batch import (
     split_batches,
 )
 from ottla.protocol.errors import ErrorCode, Refusal
-from ottla.protocol.markers import NOBODY, Identity, Marker, build_marker_with
+from ottla.protocol.markers import NOBODY, Identity, Marker, build_marker
 from ottla.replication.config import PartitionConfig
 from ottla.replication.context import Context
 from ottla.replication.flusher import Flusher
@@ -220,7 +220,7 @@ class Partition:
     def append_marker(self, marker: Marker) -> int:
         if (built := self._context.latest_marker) is None or built[0] is not marker:
             header = BatchHeader(self.log.end_offset, 0, self.leader_epoch)
-            batch = build_marker_with(header, marker, self._context.clock.now_ms())
+            batch = build_marker(marker, self._context.clock.now_ms(), header)
             self._context.latest_marker = marker, batch, header
         else:
             _, batch, header = built
