@@ -27,9 +27,12 @@ def expired_segments(log: Log, now_ms: int) -> list[Segment]:
 
 
 async def apply_retention(log: Log) -> None:
+    now_ms = log.files.host.clock.now_ms
+    if log.start_offset == log.checkpointed_start_offset and not expired_segments(log, now_ms()):
+        return  # As for nearly every log, in every round. The lock costs more than the look.
     async with log.lock:
         if not log.is_closed:
-            await _drop(log, expired_segments(log, log.files.host.clock.now_ms()))
+            await _drop(log, expired_segments(log, now_ms()))
 
 
 async def delete_before(log: Log, offset: int) -> None:
