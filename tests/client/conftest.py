@@ -9,7 +9,7 @@ from tests.support.brokers import ThreadBroker
 from tests.support.shared_kafka import SETTINGS
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def ottla_address(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     few = {"offsets.topic.num.partitions": 3, "transaction.state.log.num.partitions": 3}
     with ThreadBroker(tmp_path_factory.mktemp("broker"), SETTINGS | few) as broker:

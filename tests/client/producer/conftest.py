@@ -6,7 +6,7 @@ import pytest
 from ottla.testing import Cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_cluster():
     with Cluster() as cluster:
         yield cluster
