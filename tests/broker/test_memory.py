@@ -4,10 +4,13 @@ import asyncio
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import uvloop
 
+from ottla.broker.memory import Memory, Share
+from ottla.broker.settings import Settings
 from ottla.protocol import apis
 from ottla.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from tests.support.waiting import wait_until
@@ -85,6 +88,22 @@ def test_a_request_that_makes_progress_is_waited_for(broker):
     broker.skip_clock(STALL_MS)
     slow.socket.sendall(rest[100_000:])
     assert slow.receive().responses[0].partition_responses[0].base_offset == 0
+
+
+def test_a_reader_that_holds_one_piece_of_a_file_outlasts_later_ones_that_hold_megabytes():
+    clock, expelled = SimpleNamespace(call_later=lambda *_: object()), []
+    memory = Memory(Settings(queued_max_response_bytes=10 * MIB), clock)
+
+    def hold(name, size):
+        share = Share(memory, SimpleNamespace(moved_bytes=0, expel=lambda _: (expelled.append(name), share.close())))
+        share.note_unsent(size)
+
+    hold("piece", 64 * 1024)
+    for name in "abcde":
+        hold(name, 3 * MIB)
+    assert expelled == ["a", "b"]
+    hold("huge", 20 * MIB)
+    assert expelled == [*"abcde", "piece"]
 
 
 def deaf_reader(broker, request):

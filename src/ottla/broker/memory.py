@@ -47,6 +47,11 @@ class _Pool:
         else:
             self.shares.pop(share, None)
 
+    def oldest_large_share(self, besides: "Share") -> "Share":
+        """Of at least the others' average. A client that reads a file from us holds one piece, between two turns."""
+        average_bytes = (self.held_bytes - self.shares[besides]) // (len(self.shares) - 1)
+        return next(share for share, size in self.shares.items() if size >= average_bytes and share is not besides)
+
     def is_half_full(self, more_bytes: int = 0) -> bool:
         return 2 * (self.held_bytes + more_bytes) > self.limit_bytes
 
@@ -180,12 +185,12 @@ class Share:
         self._memory.admit_waiting()
 
     def note_unsent(self, size: int) -> None:
-        """Past the limit, those that have been unread for longest make way."""
+        """Past the limit, others make way."""
         memory, pool = self._memory, self._memory.responses
         if not self._is_closed:
             pool.set(self, size)
             while size and pool.held_bytes > pool.limit_bytes and len(pool.shares) > 1:
-                next(other for other in pool.shares if other is not self).holder.expel(_UNREAD)
+                pool.oldest_large_share(besides=self).holder.expel(_UNREAD)
             memory.note_responses()
 
     def close(self) -> None:
