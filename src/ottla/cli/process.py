@@ -24,6 +24,7 @@ from ottla.cli.services import log_to
 from ottla.cli.stopping import stop_on_signal
 from ottla.cli.version import version_line
 from ottla.host import system_host
+from ottla.host.heap import map_large_buffers
 from ottla.host.loop import fastest_loop
 from ottla.metadata.topics import TopicPlan
 
@@ -75,6 +76,7 @@ def serve(settings: Settings, extras: Extras) -> None:
     reformat_log(settings.log_format, broker=settings.broker_id)
     if wants_console(settings, extras.has_console_by_default):
         check_console(settings)
+    map_large_buffers()
     with asyncio.Runner(loop_factory=fastest_loop) as runner:
         runner.run(_serve(settings, extras))
 
