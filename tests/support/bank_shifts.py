@@ -31,7 +31,7 @@ class Shifts:
                 for line in process.stdout:
                     self._enter(**json.loads(line))
             if process.returncode == STUCK:
-                self.counts["tellers replaced as they waited to send offsets"] += 1
+                self.counts["tellers replaced as librdkafka hung"] += 1
             else:
                 assert process.returncode == 0, f"{self._name} failed, and has said why on standard error"
 
