@@ -68,7 +68,8 @@ def test_one_connection_is_answered_as_a_new_one_for_each_request_is(broker, sho
     assert sum(answer is not None for answer in shortcuts) > 10
 
 
-def test_the_shortcut_gives_the_append_time_and_follows_a_topic_that_is_made_again(wire, shortcuts):
+def test_the_shortcut_gives_the_append_time_and_follows_a_topic_that_is_made_again(broker, shortcuts):
+    wire = broker.connect()  # Only now, or it might be accepted before the shortcut is watched.
     wire.create_topic("t", configs={"message.timestamp.type": "LogAppendTime"})
     wire.produce("t", batch_of(b"first"))
     produced = wire.produce("t", batch_of(b"second", timestamp=5))
