@@ -30,7 +30,10 @@ def commit(
     producer: Identity = NOBODY,
     has_member_epochs: bool = True,
 ) -> tuple[OffsetCommitResponse, Effects]:
-    """`by_id` says whether the request names topics by their ids. With a producer, it is part of a transaction."""
+    """`by_id` says whether the request names topics by their ids. With a producer, it is part of a transaction.
+
+    A request from before member epochs (version 9) is also from before GROUP_ID_NOT_FOUND.
+    """
     group_id, is_transactional = request.group_id, producer != NOBODY
     if group := state.groups.get(group_id):
         admit_commit(group, now, request, is_transactional)

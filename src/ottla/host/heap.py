@@ -9,10 +9,12 @@ _SPARE_BYTES = 16 << 20
 
 def map_large_buffers() -> None:
     """glibc would raise its threshold to the largest buffer freed, up to 32 MiB, and the holes cost a crowd 100 MB."""
+    if sys.platform != "linux":
+        return
     try:
         import ctypes
     except ImportError:  # A Python that was built without libffi.
         return
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
         mallopt(_M_TRIM_THRESHOLD, _SPARE_BYTES)  # Fixing the one also fixes the other, by default at 128 KiB.
