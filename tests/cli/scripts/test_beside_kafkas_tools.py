@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 # Java's traces and log, the runner's own exit, and the warnings that we word otherwise.
 NOISE = re.compile(r"\tat |\t\.\.\. |null$|ToolRunner|Caused by|\S+ main (ERROR|WARN)|WARN: No action|Warning: ")
+LISTED_OPTIONS = re.compile(r"(?<=options: )\[.*")
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,13 @@ class Pair:
     def agree_on_refusal(self, line):
         """Our first line is one of Kafka's. Its tool for groups exits with 0 after some of these."""
         ours = self.ours(line, 1)
-        assert (ours.stdout or ours.stderr).strip().splitlines()[0] in lines(self.kafkas(line)[1]), line
+        first = (ours.stdout or ours.stderr).strip().splitlines()[0]
+        assert options_sorted(first) in [options_sorted(each) for each in lines(self.kafkas(line)[1])], line
+
+
+def options_sorted(line):
+    """Kafka lists them from a `Set.of`, whose order each JVM draws at random as it starts."""
+    return LISTED_OPTIONS.sub(lambda found: ", ".join(sorted(found[0].split(", "))), line)
 
 
 def lines(output):
@@ -196,6 +203,7 @@ def test_mistakes_get_kafkas_words(both, topic):
         "configs --alter --entity-type topics --add-config a=b",
         "consumer-groups --group g",
         "consumer-groups --describe",
+        "consumer-groups --delete-offsets",
         "consumer-groups --describe --group g --members --state",
         "consumer-groups --reset-offsets --group g --to-latest --execute",
     ):
