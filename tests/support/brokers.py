@@ -12,6 +12,7 @@ from ottla.broker.broker import run_broker
 from ottla.broker.settings import parse_settings
 from ottla.host import system_host
 from ottla.testing.clock import MovableClock
+from tests.support.processes import consecutive_ports
 from tests.support.wire import Wire
 
 
@@ -21,7 +22,7 @@ class ThreadBroker:
     def __init__(self, data_dir, settings=None, disk=None, loop_factory=uvloop.new_event_loop):
         self.data_dir = data_dir
         self.settings = dict(settings or {})
-        self.port = 0
+        self.port = consecutive_ports(1)
         self.broker = None
         self._disk = disk
         self._loop_factory = loop_factory

@@ -1,5 +1,6 @@
 """Runs a broker as a child process, which can be stopped, killed and started again on the same port."""
 
+import itertools
 import os
 import random
 import re
@@ -9,7 +10,7 @@ import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -21,20 +22,39 @@ HOST = "127.0.0.1"
 os.environ["OTTLA_NO_CONSOLE"] = "1"
 
 
+def _own_ports() -> range:
+    """Below those that the kernel picks from, and apart from those of pytest's other workers.
+
+    So nothing takes a port while its server is yet to start, or is down.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    size = 22_000 // workers
+    return range(first := 10_000 + worker % workers * size, first + size)
+
+
+_OWN_PORTS = _own_ports()
+_port_turns = itertools.count(random.SystemRandom().randrange(len(_OWN_PORTS)))  # Another run begins elsewhere.
+
+
 def free_ports(count: int) -> list[int]:
-    """Distinct ports that are free now, for servers that must know theirs before they start."""
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+    """Consecutive ports that are free now. They are given in turn, so none comes again before all the others have."""
+    for _ in _OWN_PORTS:
+        ports = [_OWN_PORTS[next(_port_turns) % len(_OWN_PORTS)] for _ in range(count)]
+        if ports == sorted(ports) and all(_is_free(port) for port in ports):
+            return ports
+    raise RuntimeError(f"no {count} ports in a row are free in {_OWN_PORTS}")
 
 
 def consecutive_ports(count: int) -> int:
-    """The first of a free run. It is below the range of outgoing connections, which could take a port at a restart."""
-    while True:
-        first = random.SystemRandom().randrange(10_000, 32_000)
-        with suppress(OSError), ExitStack() as stack:
-            for port in range(first, first + count):
-                stack.enter_context(socket.create_server((HOST, port)))
-            return first
+    """The first of them."""
+    return free_ports(count)[0]
+
+
+def _is_free(port: int) -> bool:
+    with suppress(OSError), socket.create_server((HOST, port)):
+        return True
+    return False
 
 
 class ServerProcess(ABC):
@@ -148,7 +168,7 @@ class ServerProcess(ABC):
 
 
 class BrokerProcess(ServerProcess):
-    """`ottla serve`. With port 0 it picks a free port at the first start, and keeps it for later ones."""
+    """`ottla serve`. It keeps its port, a free one by default, through all its starts."""
 
     def __init__(
         self,
@@ -159,7 +179,7 @@ class BrokerProcess(ServerProcess):
         properties_file: Path | None = None,
         program: tuple[str, ...] = (sys.executable, "-m", "ottla"),
     ) -> None:
-        super().__init__(folder, settings, port)
+        super().__init__(folder, settings, port or consecutive_ports(1))
         self.properties_file = properties_file
         self.program = program
 
