@@ -29,6 +29,8 @@ settings.register_profile(
 settings.register_profile("whole", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("whole" if WHOLE else "quick")
 
+SLOW_TIMEOUT_S = 600  # It ends a hang. The simulator's share alone needs two minutes of a busy machine.
+
 Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
 
 
@@ -50,6 +52,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if not WHOLE:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("whole")])
         items[:] = [item for item in items if not item.get_closest_marker("whole")]
+    if config.option.timeout is None:
+        for item in items:
+            if item.get_closest_marker("slow") and not item.get_closest_marker("timeout"):
+                item.add_marker(pytest.mark.timeout(SLOW_TIMEOUT_S))
 
 
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:

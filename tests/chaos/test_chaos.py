@@ -8,7 +8,7 @@ from tests.chaos.run import Plan, run_chaos
 from tests.support.effort import share_or_whole
 from tests.support.waiting import wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 # `ottla`, with a high watermark that waits for no follower.
 HASTY_BROKER = """

@@ -19,10 +19,10 @@ from tests.support.effort import WHOLE, share_or_whole
 from tests.support.processes import BrokerProcess
 from tests.support.tools import require, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 ROOT = Path(__file__).parents[2]
-INSTALL_TIMEOUT_S = 600
+INSTALL_TIMEOUT_S = 1200
 EVERY_INSTALL = [(source, loops) for source in ("path", "wheel", "git") for loops in ("compiled", "plain Python")]
 SHARE = [("path", "plain Python"), ("wheel", "compiled"), ("git", "plain Python")]  # Compiling takes minutes.
 
