@@ -12,6 +12,8 @@ from ottla.host.workers import ThreadWorkers
 from ottla.metadata.changes import UnreadableMetadata
 from ottla.metadata.store import Liveness, StoreUnavailable
 from ottla.metadata.stores.sqlite import SqliteStore, locks, write_lock_holder
+from ottla.metadata.stores.sqlite.presence import Presence
+from ottla.metadata.stores.sqlite.watcher import Watcher
 from tests.metadata.stores.contract import PATIENCE_S, StoreContract, Stores, commit, fill
 
 # Another broker. It says "ready" and waits for a line; then does its part, says "done" and waits for another.
@@ -110,6 +112,16 @@ async def test_a_process_stuck_in_a_write_is_named_and_its_death_is_known_for_ce
         assert await store.liveness([2]) == {2: Liveness.DEAD}
     assert write_lock_holder(path) is None
     assert await store.append(commit(1))
+
+
+async def test_a_broker_that_comes_and_goes_between_two_looks_is_told_of(stores, path):
+    await stores.open()
+    told = asyncio.Event()
+    with contextlib.closing(Watcher(path, asyncio.get_running_loop(), told.set)):
+        for _ in ("a new broker", "one that has run before"):
+            Presence(path, 2, 30_000).close()
+            assert await asyncio.wait_for(told.wait(), PATIENCE_S)
+            told.clear()
 
 
 async def test_a_newer_format_is_refused_and_left_alone(stores, path, tmp_path):

@@ -59,5 +59,11 @@ def running_brokers(database_path: str) -> dict[int, Liveness]:
     return {broker_id: liveness for broker_id, liveness in found.items() if liveness is not Liveness.DEAD}
 
 
+def latest_joins(database_path: str) -> set[tuple[str, int]]:
+    """Each join makes a new file, so this changes even for a broker that is gone again."""
+    with os.scandir(lock_folder(database_path)) as files:
+        return {(file.name, file.inode()) for file in files if file.name.startswith(_PREFIX)}
+
+
 def _file(database_path: str, broker_id: int) -> str:
     return f"{lock_folder(database_path)}/{_PREFIX}{broker_id}"

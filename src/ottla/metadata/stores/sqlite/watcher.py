@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from ottla.metadata.stores.sqlite.database import Database
-from ottla.metadata.stores.sqlite.presence import running_brokers
+from ottla.metadata.stores.sqlite.presence import latest_joins, running_brokers
 
 _INTERVAL_S = 0.02
 _ALONE_INTERVAL_S = 0.1  # The only news for a lone broker is that a second one is starting.
@@ -42,9 +42,11 @@ class Watcher:
 
     def _look(self) -> object:
         try:
+            # In this order, a broker that is new in the first two is either running in the third or gone already.
+            version, joins = self._database.data_version(), latest_joins(self._path)
             brokers = running_brokers(self._path)
             self._interval_s = _ALONE_INTERVAL_S if list(brokers) == [self.own_id] else _INTERVAL_S
-            return self._database.data_version(), brokers
+            return version, joins, brokers
         except (OSError, sqlite3.Error):
             return None  # That is a change too, and the read that it prompts reports the failure.
 
