@@ -171,6 +171,19 @@ def test_a_static_member_returns_to_its_partitions_unnoticed(own_scene, protocol
     assert (held(returned), diary) == (before, entries)
 
 
+def test_a_static_member_that_closes_as_a_heartbeat_is_due_keeps_its_subscription(own_scene, protocol):
+    async def main():
+        async with own_scene.async_member(group_protocol=protocol, group_instance_id="a") as consumer:
+            while not consumer.assignment():
+                await consumer.poll(0.01)
+            consumer.subscribe(own_scene.topic)  # It wakes the membership's tasks, which run only during the close.
+
+    own_scene.create(4)
+    asyncio.run(main())
+    [member] = own_scene.admin.describe_groups([own_scene.topic])[own_scene.topic].members
+    assert (member.topics, len(member.assignment)) == ((own_scene.topic,), 4)
+
+
 def test_a_static_member_that_ended_between_two_cooperative_rounds_leaves_no_partition_unowned(own_scene):
     own_scene.create(4)
     cooperative = {"partition_assignment_strategy": "cooperative-sticky"}

@@ -81,14 +81,16 @@ class Engine:
                     await self.commits.flush()
             self.commits.refuse(CommitFailed("the consumer gave up its partitions before its coordinator answered."))
         membership, task = self.membership, self._member_task
-        self.membership = self._member_task = None
-        if task:
-            task.cancel()
-        self.holdings.forget()
-        self.subscription.watch(())
-        self.subscription.choose((), None)
+        try:
+            if task:
+                task.cancel()
+                await asyncio.wait([task])  # Its parts run until then, and must not report an empty subscription.
+        finally:
+            self.membership = self._member_task = None
+            self.holdings.forget()
+            self.subscription.watch(())
+            self.subscription.choose((), None)
         if membership and task:
-            await asyncio.wait([task])
             if self.commits:
                 self.commits.member = GroupMetadata(self.commits.member.group_id)
             if (left_ms := deadline_ms - self.clock.monotonic_ms()) > 0:
