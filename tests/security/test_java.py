@@ -78,16 +78,10 @@ def test_java_logs_in_by_each_mechanism_and_kafkas_tools_keep_users_and_acls(sta
                 "ProducerPerformance", protocol, config_for(protocol, mechanism), produce, "1 --throughput -1"
             )
             assert admin.list_offset("t").offset == count, output
-        _, output = run(
-            "ProducerPerformance",
-            protocol,
-            config_for(protocol, mechanism),
-            produce,
-            "25 --throughput 10 --print-metrics",
-        )
-        assert float(re.search(r"producer-metrics:successful-reauthentication-total\S+ +: (\S+)", output)[1]) >= 1, (
-            output
-        )
+        paced = "100 --throughput 10 --print-metrics"  # Its ten seconds begin before the login, and the session after.
+        _, output = run("ProducerPerformance", protocol, config_for(protocol, mechanism), produce, paced)
+        renewals = re.search(r"producer-metrics:successful-reauthentication-total\S+ +: (\S+)", output)
+        assert float(renewals[1]) >= 1, output
         assert run("AclCommand", "PLAINTEXT", f"--remove --force {users} --producer --topic t")[0] == 0
         code, output = run("TopicCommand", protocol, config_for(protocol, mechanism), "--create --topic t")
         assert (code, "TopicAuthorizationException" in output or "ACLs do not allow" in output) == (1, True), output
@@ -141,7 +135,7 @@ def test_kafka_lets_our_client_in_and_denies_what_ottla_denies(start_broker, key
     require_java()
     kafka, users = Reference(tmp_path / "kafka"), ("alice", *PROFILES)
     ports = dict(zip(PROTOCOLS, [kafka.port, *free_ports(3)], strict=True))
-    settings = secured(keys, users, ports.values()) | {"listener.name.sasl_ssl.connections.max.reauth.ms": 2000}
+    settings = secured(keys, users, ports.values()) | {"listener.name.sasl_ssl.connections.max.reauth.ms": 8000}
     settings["listeners"] += f",CONTROLLER://{HOST}:{kafka.controller_port}"
     protocols = ",".join(["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in PROTOCOLS)])
     kafka.settings |= settings | {"listener.security.protocol.map": protocols}
@@ -177,5 +171,5 @@ def test_kafka_lets_our_client_in_and_denies_what_ottla_denies(start_broker, key
         with Admin(f"{HOST}:{ports['SASL_SSL']}", **options_for(keys, "SASL_SSL", "SCRAM-SHA-512")) as admin:
             admin.list_topics()
             connections, began_s = dict(admin._core._cluster._connections), time.monotonic()
-            wait_until(lambda: admin.list_topics() and time.monotonic() > began_s + 2.5, "a session to pass", 60, 0.05)
+            wait_until(lambda: admin.list_topics() and time.monotonic() > began_s + 8.5, "a session to pass", 60, 0.05)
             assert not any(one.channel.is_closed for one in connections.values())
