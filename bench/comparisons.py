@@ -9,7 +9,7 @@ from bench.results import Measure, Target
 from bench.workloads import START, WORKLOADS
 from tests.support.cluster import ProcessCluster
 from tests.support.kafka import KafkaProcess
-from tests.support.processes import HOST, BrokerProcess, ServerProcess, free_ports
+from tests.support.processes import HOST, BrokerProcess, ServerProcess
 
 Deployment = Callable[[Path], Sequence[ServerProcess]]  # Brokers, not yet started, with their files under a folder.
 
@@ -37,7 +37,7 @@ def _one_kafka(folder: Path) -> list[KafkaProcess]:
 
 
 def _one_ottla(folder: Path) -> list[BrokerProcess]:
-    return [BrokerProcess(folder, {**PROMPT_DELETION, "console.enabled": "false"}, *free_ports(1))]
+    return [BrokerProcess(folder, {**PROMPT_DELETION, "console.enabled": "false"})]
 
 
 def _three_kafkas(folder: Path) -> list[KafkaProcess]:
@@ -87,7 +87,7 @@ COMPARISONS = {
         workloads=[*(name for name in WORKLOADS if name != "fsync"), START],
         targets={measure: target for measure, target in _ONE_BROKER_TARGETS.items() if measure[0] != "fsync"},
         warm_up_s=200,
-        kfake=lambda folder: [KfakeProcess(folder, {}, *free_ports(1))],
+        kfake=lambda folder: [KfakeProcess(folder)],
     ),
     "disk": Comparison(
         "One broker, on disk",

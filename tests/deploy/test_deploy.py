@@ -15,7 +15,7 @@ import pytest
 from ottla.protocol.apis import METADATA
 from ottla.protocol.messages.metadata import MetadataRequest
 from tests.support.cluster import View, ask
-from tests.support.processes import HOST, BrokerProcess, consecutive_ports
+from tests.support.processes import HOST, BrokerProcess
 from tests.support.tools import require, run
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
@@ -33,7 +33,7 @@ class Container(BrokerProcess):
     """The entry point, in a folder of its own. It has no network of its own, so it gets ports on loopback."""
 
     def __init__(self, folder, environment):
-        super().__init__(folder, port=consecutive_ports(1))
+        super().__init__(folder)
         place = {"PATH": PATH, "HOSTNAME": HOST, "KAFKA_HOST_NAME": HOST, "KAFKA_PORT": self.port}
         place["KAFKA_CONSOLE_PORT"] = 0
         self._env = ["env", "-i", *(f"{name}={value}" for name, value in (environment | place).items())]

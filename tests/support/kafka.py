@@ -84,8 +84,8 @@ class KafkaProcess(ServerProcess):
     """An Apache Kafka node that is both broker and controller. It stands alone unless `settings` name other voters."""
 
     def __init__(self, folder: Path, settings: Mapping[str, object] | None = None, port: int = 0) -> None:
-        spare_port, self.controller_port = free_ports(2)
-        super().__init__(folder, settings, port or spare_port)
+        super().__init__(folder, settings, port)
+        (self.controller_port,) = free_ports(1)
 
     def prepare(self) -> list[str]:
         settings = {

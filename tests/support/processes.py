@@ -47,7 +47,7 @@ def free_ports(count: int) -> list[int]:
 
 
 def consecutive_ports(count: int) -> int:
-    """The first of them."""
+    """The first of `free_ports(count)`, for what is told only where its ports begin."""
     return free_ports(count)[0]
 
 
@@ -60,7 +60,8 @@ def _is_free(port: int) -> bool:
 class ServerProcess(ABC):
     """A server with its data in `folder/data`, and the output of all its runs in `folder/server.log`.
 
-    As a context manager it starts the server, and kills it on the way out.
+    It keeps its port, a free one by default, through all its starts. As a context manager it starts the server, and
+    kills it on the way out.
     """
 
     def __init__(self, folder: Path, settings: Mapping[str, object] | None = None, port: int = 0) -> None:
@@ -69,7 +70,7 @@ class ServerProcess(ABC):
         self.data_dir = folder / "data"
         self.log_path = folder / "server.log"
         self.settings = dict(settings or {})  # Read at each start.
-        self.port = port
+        self.port = port or consecutive_ports(1)
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
         self.log_path.touch()
@@ -168,7 +169,7 @@ class ServerProcess(ABC):
 
 
 class BrokerProcess(ServerProcess):
-    """`ottla serve`. It keeps its port, a free one by default, through all its starts."""
+    """`ottla serve`."""
 
     def __init__(
         self,
@@ -179,7 +180,7 @@ class BrokerProcess(ServerProcess):
         properties_file: Path | None = None,
         program: tuple[str, ...] = (sys.executable, "-m", "ottla"),
     ) -> None:
-        super().__init__(folder, settings, port or consecutive_ports(1))
+        super().__init__(folder, settings, port)
         self.properties_file = properties_file
         self.program = program
 

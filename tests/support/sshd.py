@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import HOST, ServerProcess, consecutive_ports
+from tests.support.processes import HOST, ServerProcess
 from tests.support.tools import require, run
 
 
@@ -16,7 +16,7 @@ class SshServer(ServerProcess):
     def __init__(self, folder: Path) -> None:
         require("ssh")
         self._program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip("there is no sshd")
-        super().__init__(folder, port=consecutive_ports(1))
+        super().__init__(folder)
         for key in ("host_key", "user_key"):
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key)
         (folder / "known_hosts").write_text(f"server {(folder / 'host_key.pub').read_text()}")

@@ -11,7 +11,7 @@ from kazoo.client import KazooClient
 
 from tests.support import kafka
 from tests.support.java import require_java
-from tests.support.processes import HOST, ServerProcess, consecutive_ports
+from tests.support.processes import HOST, ServerProcess, free_ports
 from tests.support.waiting import wait_until
 
 VERSION = "3.9.3"
@@ -35,7 +35,7 @@ class ZooKeeperProcess(ServerProcess):
 
     def __init__(self, folder: Path, settings: Mapping[str, object] | None = None, port: int = 0) -> None:
         require_java()
-        super().__init__(folder, settings, port or consecutive_ports(1))
+        super().__init__(folder, settings, port)
         self.data_dir.mkdir(exist_ok=True)
 
     @property
@@ -91,7 +91,7 @@ class ZooKeeperEnsemble:
     """Three servers, which can be stopped and started together or one at a time."""
 
     def __init__(self, folder: Path) -> None:
-        ports = range(first := consecutive_ports(9), first + 9)
+        ports = free_ports(9)
         peers = {f"server.{n + 1}": f"{HOST}:{ports[3 + n]}:{ports[6 + n]}" for n in range(3)}
         self.servers = [ZooKeeperProcess(folder / f"server{n + 1}", peers, ports[n]) for n in range(3)]
         for number, server in enumerate(self.servers, 1):
