@@ -80,14 +80,14 @@ def test_automatic_commits_leave_out_the_records_in_hand(scene):
 @pytest.mark.parametrize("style", ["poll", "iterate"])
 def test_ctrl_c_at_any_moment_loses_no_record_between_the_consumer_and_the_caller(own_scene, style):
     """A real signal, many times over. It does not raise in this test's own lines, which could drop a record too."""
-    count, interruptions = 30_000, 0
+    count, interruptions, is_reading = 30_000, 0, False
     own_scene.create()
     own_scene.write(numbers(count), batch_size=1000)
     consumer = own_scene.consumer(max_poll_records=7, max_partition_fetch_bytes=2000)
     consumer.position(own_scene.first)
 
     def interrupt(_, frame):
-        if frame.f_globals["__name__"].startswith("ottla.client."):
+        if is_reading and frame.f_globals["__name__"].startswith("ottla.client."):
             raise KeyboardInterrupt
 
     before = signal.signal(signal.SIGVTALRM, interrupt)
@@ -95,16 +95,18 @@ def test_ctrl_c_at_any_moment_loses_no_record_between_the_consumer_and_the_calle
     try:
         while interruptions < 20:
             consumer.seek(own_scene.first, 0)
-            got = []
+            got, is_reading = [], True
             while len(got) < count:
                 try:
                     for record in consumer.poll(5) if style == "poll" else itertools.islice(consumer, count - len(got)):
                         got.append(record.offset)
                 except KeyboardInterrupt:
                     interruptions += 1
+            is_reading = False
             assert got == list(range(count))
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, signal.SIG_IGN)  # Discards one still on its way, which would end the process.
         signal.signal(signal.SIGVTALRM, before)
 
 
