@@ -39,8 +39,15 @@ def begin_request(broker, size):
     return wire, frame[5000:]
 
 
-def test_many_large_requests_take_turns_and_none_is_lost(broker):
-    memory, peaks = memory_of(broker), []
+def test_many_large_requests_take_turns_and_none_is_lost(broker, monkeypatch):
+    memory, totals = memory_of(broker), []
+    set_share = memory.requests.set
+
+    def set_and_note(share, size):
+        set_share(share, size)
+        totals.append(memory.requests.held_bytes)
+
+    monkeypatch.setattr(memory.requests, "set", set_and_note)  # A look from another thread would miss the peak.
 
     def write(seed):
         random, wire = Random(seed), broker.connect()
@@ -48,12 +55,11 @@ def test_many_large_requests_take_turns_and_none_is_lost(broker):
             wire.send(
                 apis.PRODUCE, produce_request("t", batch_of(bytes(random.choice([9, 9000, 300_000, 700_000])))), 12
             )
-            peaks.append(memory.requests.held_bytes)
         return [wire.receive().responses[0].partition_responses[0].base_offset for _ in range(6)]
 
     with ThreadPoolExecutor(12) as pool:
         assert sorted(offset for offsets in pool.map(write, range(12)) for offset in offsets) == list(range(72))
-    assert 0 < max(peaks) < 2.5 * MIB
+    assert 700_000 < max(totals) < 2.5 * MIB
     while broker._wires:
         broker._wires.pop().close()
     wait_until(lambda: not (memory.requests.held_bytes or memory.requests.shares), "the memory to come back")
